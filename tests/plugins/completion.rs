@@ -6,17 +6,6 @@ use std::os::unix::fs::symlink;
 
 use crate::support::*;
 
-const PLUGINS: [&str; 8] = [
-    "ordered-apply",
-    "ordered-delete",
-    "ordered-diff",
-    "ordered-history",
-    "ordered-rollback",
-    "recreate",
-    "wait-gone",
-    "wait-ready",
-];
-
 /// A shell with the plugins linked into a directory of its own, as krew links them.
 struct Shell {
     ns: Namespace,

@@ -5,16 +5,6 @@ use std::path::PathBuf;
 
 use crate::support::*;
 
-const PLUGINS: [&str; 8] = [
-    "ordered-apply",
-    "ordered-delete",
-    "ordered-diff",
-    "ordered-history",
-    "ordered-rollback",
-    "recreate",
-    "wait-gone",
-    "wait-ready",
-];
 const PLATFORMS: [&str; 5] = ["linux-amd64", "linux-arm64", "darwin-amd64", "darwin-arm64", "windows-amd64"];
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 

@@ -248,7 +248,7 @@ impl Change<'_> {
             _ => it.body.controller().is_some() && !it.may_hold_data(),
         };
         // A replaced StatefulSet lets go of its claims first.
-        let is_spared = |it: &&Item| item.role == Role::Apply && item.id.kind == "StatefulSet" && it.id.is_claim();
+        let is_spared = |it: &&Item| item.role == Role::Apply && item.id.is_stateful_set() && it.id.is_claim();
         let scope = self.inspector.removal.scope.borrow();
         let contents = facts.lasting_contents().filter(|it| !is_routine(it));
         let mut all: Vec<_> = contents.chain(facts.dependents.iter().filter(|it| !is_spared(it))).collect();

@@ -126,6 +126,15 @@ impl Change<'_> {
         self.decisions[at].borrow_mut().basis = Basis::Provisional { until, needs: Vec::new() };
     }
 
+    /// Leaves each refused object to be refused at its turn.
+    pub fn forget_refusals(&self) {
+        for (item, decision) in self.items.iter().zip(&self.decisions) {
+            if decision.borrow().refusal().is_some() {
+                decision.replace(Decision::unread(item));
+            }
+        }
+    }
+
     /// A real run has time to wait out what may pass by itself, so such a refusal does not stop it.
     pub fn defer_passing_refusals(&self) {
         for at in 0..self.items.len() {

@@ -77,7 +77,7 @@ impl Rollback {
     async fn sift(&mut self, session: &Session) -> Result<(), Fatal> {
         let is_delicate = |manifest: &Rc<Value>| {
             let id = Snapshot::id_of(manifest);
-            id.holds_data() || id.group_kind() == ("apps", "StatefulSet") || restore::runs_once(&id, manifest)
+            id.holds_data() || id.is_stateful_set() || restore::runs_once(&id, manifest)
         };
         let delicate: Vec<_> = self.snapshot.manifests().filter(|it| is_delicate(it)).cloned().collect();
         let mut resolver = Resolver::new(session, &Input::default(), Role::Apply);

@@ -2,10 +2,12 @@
 
 mod config;
 mod helm;
+mod opening;
 mod outline;
 mod preflight;
 mod revision;
 pub(super) mod rollback;
+mod stages;
 mod trail;
 mod undo;
 
@@ -14,27 +16,20 @@ use std::rc::Rc;
 
 use futures::FutureExt;
 
+use self::opening::is_home;
 use self::revision::Chronicle;
 use self::trail::Trail;
-use super::{no_objects, review, wait};
+use super::{no_objects, review};
 use crate::change::config::Config;
 use crate::change::outline::Outline;
-use crate::change::resolve::{Resolved, rough_id};
-use crate::change::{ApplySettings, Change, Planner, Prepared, Prune, hooks, membership, namespaces, observe, stages};
-use crate::cluster::store::Store;
-use crate::execute::{self, Ledger, Standard, launch, report, verify};
-use crate::input::helm::Release;
+use crate::change::resolve::Resolved;
+use crate::change::{self, ApplySettings, Change, Planner, Prune, membership};
+use crate::execute::{Ledger, Standard, launch, verify};
 use crate::input::manifest::Document;
-use crate::input::stages::{Content, Stage, in_stage};
+use crate::input::stages::{Content, Stage};
 use crate::input::{Input, images};
-use crate::model::error::{Exit, Fatal, Why};
-use crate::model::event::Outcome;
-use crate::model::item::{Item, Role};
-use crate::model::json::Json;
+use crate::model::error::{Exit, Fatal};
 use crate::model::loss::Loss;
-use crate::model::marks::Moment;
-use crate::model::object::ObjectId;
-use crate::model::reason::Reason;
 use crate::release::set::Set;
 use crate::session::Session;
 
@@ -90,7 +85,7 @@ pub(super) async fn perform(
             let all = resolved.insert(session.attempt(planner.resolver.resolve(std::mem::take(documents))).await?);
             !all.items.is_empty() || !all.postponed.is_empty()
         }
-        _ => session.attempt(stages::check(session, &input, &stages)).await?,
+        _ => session.attempt(change::stages::check(session, &input, &stages)).await?,
     };
     if !has_objects {
         nothing_to_apply(settings, &input)?;
@@ -122,10 +117,6 @@ fn nothing_to_apply(settings: &ApplySettings, input: &Input) -> Result<(), Fatal
         )));
     }
     if input.allow_empty { Ok(()) } else { Err(no_objects(detail)) }
-}
-
-fn is_home(document: &Document, set: Option<&Set>) -> bool {
-    set.is_some_and(|set| rough_id(document, "") == ObjectId::of_namespace(&set.parent.namespace))
 }
 
 impl<'a> Run<'a> {
@@ -232,156 +223,6 @@ impl<'a> Run<'a> {
             self.planner.rename(&item.id, &entry.item);
         }
         self.ledgers.push(ledger);
-        Ok(())
-    }
-
-    /// The record lives in a namespace, which may have to be made first.
-    async fn open_set(&mut self, set: &Rc<Set>, home: Option<Document>) -> Result<(), Fatal> {
-        let (session, name) = (self.session, &set.parent.namespace);
-        let mut is_implicit = false;
-        let store = Store::new(session.api.clone());
-        let (fault, mut parent) =
-            session.attempt(async { Ok(tokio::join!(namespaces::fault(&store, name), set.read())) }).await?;
-        if let Some(fault) = fault? {
-            // A record in a terminating namespace goes with it.
-            set.start_afresh();
-            let listed = session.attempt(self.planner.resolver.resolve(home.into_iter().collect())).await?.items.pop();
-            let item = match listed {
-                Some(item) => Item { marks: Rc::default(), ..item },
-                None if self.planner.settings.create_namespace => namespaces::implicit(name, Some(&set.id)),
-                None => return Err(namespaces::missing(name, fault, "the set's record")),
-            };
-            is_implicit = item.origin.is_none();
-            self.planner.home = Some(item.id.clone());
-            self.carry_out(Change::of(session, vec![item], false, self.planner.set)?, &[]).await?;
-            if !self.writes() || !session.is_going_well() {
-                return Ok(());
-            }
-            parent = session.attempt(set.read()).await;
-        }
-        if self.rehearsed.is_some() {
-            return parent.map(drop);
-        }
-        let (parent, settings) = (parent?, self.planner.settings);
-        // A takeover or a rehearsal would come between the reading and its use.
-        let is_next = settings.take_over_helm.is_none() && settings.expect_plan.is_none();
-        let read_ahead = self.resolved.as_ref().filter(|_| is_next).map(|resolved| observe(session, &resolved.items));
-        let is_alone = session.attempt(set.lock(session, parent, true)).await?;
-        self.planner.read_ahead = read_ahead.filter(|_| is_alone);
-        if is_implicit {
-            set.note_created_namespace(name);
-        }
-        self.is_upgrade = set.members().iter().any(|(_, member)| !member.new);
-        Ok(())
-    }
-
-    async fn all_stages(&mut self) -> Result<(), Fatal> {
-        let session = self.session;
-        while session.is_going_well()
-            && let Some(Stage { name, keep, timeout, content }) = self.stages.pop_front()
-        {
-            let (number, is_last) = (self.stage_count - self.stages.len(), self.stages.is_empty());
-            if let Some(name) = &name {
-                self.note(format!("stage {name} ({number} of {})", self.stage_count));
-            }
-            let wait = session.settings.wait || !is_last;
-            self.planner.resolver.expects_new_kinds = number > 1 && self.writes();
-            let _limit = timeout.filter(|_| self.rehearsed.is_none()).map(|it| session.deadline.limit_stage(it));
-            let outcome = match content {
-                Content::Helm(release) => self.release(&release, keep, wait).await,
-                Content::Documents(documents) => self.documents(documents, keep, wait).await,
-            };
-            outcome.map_err(|fatal| in_stage(name.as_deref(), fatal))?;
-            if let Some(name) = name.filter(|_| !session.is_going_well()) {
-                let rest = if is_last { "" } else { "; the later stages were not started" };
-                let is_late = timeout.is_some() && session.exit() == Exit::TimedOut;
-                let ending = if is_late { session.timeout_text() } else { "did not succeed".into() };
-                session.events.error(format!("stage {name} {ending}{rest}"));
-            }
-        }
-        self.finish_config().await
-    }
-
-    async fn release(&mut self, release: &Release, keep: bool, wait: bool) -> Result<(), Fatal> {
-        let (session, releases, set) = (self.session, self.planner.releases, self.planner.set);
-        let (namespace, create_namespace) = (releases.namespace(release), self.planner.settings.create_namespace);
-        let fault = session.attempt(namespaces::fault(&Store::new(session.api.clone()), namespace)).await?;
-        if let Some(fault) = fault.filter(|_| !self.planner.to_come.contains(&ObjectId::of_namespace(namespace))) {
-            if !create_namespace {
-                return Err(namespaces::missing(namespace, fault, &format!("the release {}", release.release)));
-            }
-            // Made by us and not by helm, so that it waits for a terminating namesake and is recorded.
-            let items = vec![namespaces::implicit(namespace, set.map(|set| set.id.as_str()))];
-            self.objects(Resolved { items, ..Resolved::default() }, false, true).await?;
-        }
-        if !self.writes() {
-            let change = session.attempt(self.planner.prepare_release(release)).await?;
-            let count = change.items.iter().filter(|item| item.role == Role::Apply).count();
-            self.note(format!(
-                "would run helm upgrade --install {} in namespace {namespace} ({count} objects)",
-                release.release
-            ));
-            return self.carry_out(change, &[]).await;
-        }
-        if !session.is_going_well() || !self.preflight_after_release(release).await? {
-            return Ok(());
-        }
-        self.begin_release(release).await?;
-        self.has_changed = true;
-        execute::helm::install(releases, release, set, create_namespace, keep).await?;
-        let items = session.attempt(releases.objects(release, &self.planner.resolver)).await?.unwrap_or_default().items;
-        self.planner.list(&items);
-        // Helm can adopt a member. If it stayed one, dropping the release from the file would prune it.
-        if let Some(set) = set {
-            items.iter().for_each(|item| set.forget(&item.id));
-        }
-        if wait || self.planner.pruner.is_some() {
-            self.ledgers.push(wait::for_readiness(session, items).await?);
-        }
-        Ok(())
-    }
-
-    async fn documents(&mut self, documents: Vec<Document>, keep: bool, wait: bool) -> Result<(), Fatal> {
-        let session = self.session;
-        let mut resolved = match self.resolved.take() {
-            Some(resolved) => resolved,
-            None => session.attempt(self.planner.resolver.resolve(documents)).await?,
-        };
-        let postponed = std::mem::take(&mut resolved.postponed);
-        if postponed.is_empty() {
-            return self.objects(resolved, keep, wait).await;
-        }
-        session.attempt(self.planner.list_documents(&postponed)).await?;
-        let has_more = std::mem::replace(&mut self.planner.has_more, true);
-        self.objects(resolved, keep, true).await?;
-        self.planner.has_more = has_more;
-        if session.is_going_well() && self.writes() {
-            session.api.forget_catalog();
-            self.planner.resolver.expects_new_kinds = true;
-            let resolved = session.attempt(self.planner.resolver.resolve(postponed)).await?;
-            return self.objects(resolved, keep, wait).await;
-        }
-        if self.rehearsed.is_some() {
-            self.unserved.extend(postponed);
-            return Ok(());
-        }
-        for document in &postponed {
-            let why = Why::new(Reason::DependencyFailed, "its kind is not served until its APIService is available");
-            let (outcome, why) =
-                if session.is_going_well() { (Outcome::Created, None) } else { (Outcome::Skipped, Some(why)) };
-            let id = rough_id(document, &self.planner.resolver.namespace);
-            report(session, &id, document.body.text("apiVersion"), None, outcome, why);
-        }
-        Ok(())
-    }
-
-    async fn objects(&mut self, resolved: Resolved, keep: bool, wait: bool) -> Result<(), Fatal> {
-        let session = self.session;
-        let Prepared { change, all_hooks, later } = session.attempt(self.planner.prepare(resolved, keep, wait)).await?;
-        self.carry_out(change, &later).await?;
-        if session.failed.get() && self.writes() && self.has_changed && session.stop.cause().is_none() {
-            launch(&hooks::at(session, &all_hooks, Moment::SyncFail, self.planner.set)?).await?;
-        }
         Ok(())
     }
 

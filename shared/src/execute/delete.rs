@@ -15,6 +15,7 @@ use crate::model::item::Item;
 use crate::model::json::Json;
 use crate::model::ownership;
 use crate::model::reason::Reason;
+use crate::model::workload::takes_claims_along;
 use crate::rules::deletion::{Intent, Permit};
 use crate::rules::fields::PATCH_MANAGER;
 use crate::rules::readiness::{self, Readiness, Rules};
@@ -117,8 +118,7 @@ impl Engine<'_> {
         if !permit.spares_claims() {
             return Ok(());
         }
-        let policy = live.at("spec.persistentVolumeClaimRetentionPolicy");
-        let deletes_claims = policy.text("whenDeleted") == "Delete";
+        let deletes_claims = takes_claims_along(live);
         let mut generation = 0;
         if deletes_claims {
             let retain = json!({"whenDeleted": "Retain", "whenScaled": "Retain"});

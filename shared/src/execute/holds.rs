@@ -14,9 +14,7 @@ use crate::model::error::Why;
 use crate::model::json::Json;
 use crate::model::object::ObjectId;
 use crate::model::reason::Reason;
-
-/// How many objects a message names before it counts the rest.
-const NAMED: usize = 3;
+use crate::model::text::{IN_PASSING, first_few};
 
 /// Kubernetes' own finalizers, which every healthy deletion of their kind passes through.
 const ROUTINE_FINALIZERS: [&str; 6] = [
@@ -27,12 +25,6 @@ const ROUTINE_FINALIZERS: [&str; 6] = [
     "batch.kubernetes.io/job-tracking",
     "customresourcecleanup.apiextensions.k8s.io",
 ];
-
-fn some_of(names: impl ExactSizeIterator<Item = String>) -> String {
-    let more = names.len().saturating_sub(NAMED);
-    let named = Vec::from_iter(names.take(NAMED)).join(", ");
-    if more == 0 { named } else { format!("{named} and {more} more") }
-}
 
 pub(super) fn on_object<'v>(view: &'v View<'v>, id: &ObjectId, object: &Value) -> Why {
     if !object.is_terminating() {
@@ -111,7 +103,7 @@ fn grace_period(view: &View<'_>, pod: &Value) -> Option<Why> {
 fn claim_users<'v>(view: &'v View<'v>, claim: &ObjectId) -> Option<Why> {
     let pods = view.all(&built_in("Pod"), &claim.namespace).ok()?.related(&user_of(&claim.name));
     let users = pods.iter().map(|pod| format!("pod/{}", pod.name()));
-    (!pods.is_empty()).then(|| Why::new(Reason::InUse, format!("it is used by {}", some_of(users))))
+    (!pods.is_empty()).then(|| Why::new(Reason::InUse, format!("it is used by {}", first_few(users, IN_PASSING))))
 }
 
 /// Shortens `Some resources are remaining: pods. has 2 resource instances, …` and its twin about finalizers.
@@ -149,7 +141,7 @@ fn namespace_contents(namespace: &Value) -> Option<Why> {
             0,
             format!(
                 "the APIService {} is unavailable, so its contents cannot be checked",
-                some_of(services.into_iter())
+                first_few(services, IN_PASSING)
             ),
         );
     }
@@ -166,5 +158,6 @@ fn instances<'v>(view: &'v View<'v>, crd: &Value) -> Option<Why> {
         format!("{}{held}", resource.id(object.namespace(), object.name()))
     };
     let names = objects.iter().map(describe);
-    (!objects.is_empty()).then(|| Why::new(Reason::ContentRemains, format!("it still has {}", some_of(names))))
+    (!objects.is_empty())
+        .then(|| Why::new(Reason::ContentRemains, format!("it still has {}", first_few(names, IN_PASSING))))
 }

@@ -35,8 +35,7 @@ pub async fn launch(change: &Change<'_>) -> Result<Ledger, Fatal> {
         engine.preview();
     } else if let Some(culprit) = change.refused().map(|item| item.id.clone()).or(change.refused_elsewhere.take()) {
         engine.conclude_refusals();
-        let why =
-            Why::new(Reason::PreflightFailed, format!("nothing is deleted or changed, because {culprit} was refused"));
+        let why = stopped_by(&culprit);
         session.events.error(&why.message);
         (0..change.items.len()).for_each(|at| engine.conclude(at, Outcome::Skipped, Some(why.clone())));
     } else {
@@ -54,6 +53,11 @@ pub async fn launch(change: &Change<'_>) -> Result<Ledger, Fatal> {
         change.set.into_iter().for_each(|set| set.forget(&entry.item.id));
     }
     Ok(ledger)
+}
+
+/// Why nothing is done once preflight has refused an object.
+pub fn stopped_by(culprit: &ObjectId) -> Why {
+    Why::new(Reason::PreflightFailed, format!("nothing is deleted or changed, because {culprit} was refused"))
 }
 
 /// For a change that will not get its turn: says what the server has refused of it.

@@ -27,7 +27,7 @@ use serde_json::Value;
 use tokio::sync::OnceCell;
 use tokio::time::Instant;
 
-pub use self::launch::{launch, report, report_refusals};
+pub use self::launch::{launch, report, report_refusals, stopped_by};
 pub use self::progress::{Entry, Ledger};
 use self::progress::{Fence, Progress, State};
 pub use self::verify::{Standard, verify};

@@ -92,7 +92,7 @@ fn warn_of_kept_claims(events: &Events, id: &ObjectId, new: &Value, old: &Value)
             })
             .collect()
     };
-    if id.group_kind() == ("apps", "StatefulSet") && !specs(old).is_empty() && specs(new) != specs(old) {
+    if id.is_stateful_set() && !specs(old).is_empty() && specs(new) != specs(old) {
         events.warn(format!(
             "{id} keeps its existing claims, with their old size and class; only new ones follow the new template"
         ));

@@ -1,7 +1,8 @@
 //! The API server's refusals: what each means, and which are worth another try. Its wording is matched only here.
 
+mod told;
+
 use std::collections::HashMap;
-use std::fmt;
 use std::time::Duration;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Status, StatusDetails};
@@ -384,93 +385,9 @@ impl ApiError {
     }
 }
 
-impl fmt::Display for ApiError {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        if self.code == 401 {
-            return write!(f, "the cluster does not accept our credentials ({})", self.message);
-        }
-        if self.code != 422 || self.causes.is_empty() || self.causes.iter().any(|cause| cause.field.is_empty()) {
-            return f.write_str(without_preamble(&self.message));
-        }
-        let lines = self.causes.iter().map(|cause| match cause.field.as_str() {
-            "[]" | "<nil>" => without_dump(&cause.message).to_owned(),
-            field => format!("{field}: {}", without_dump(&cause.message)),
-        });
-        f.write_str(&lines.collect::<Vec<String>>().join("; "))
-    }
-}
-
 fn is_about_list_keys(message: &str) -> bool {
     message.contains("duplicate entries for key") || message.contains("associative list with keys")
 }
 
-/// For a misspelt field or a bad value, the server first says at length which of its own steps failed.
-fn without_preamble(message: &str) -> &str {
-    let cause = if message.starts_with("failed to create typed patch object") {
-        message.split_once("): ")
-    } else if message.starts_with("failed to convert new object") {
-        message.rsplit_once(", Kind=").and_then(|(_, rest)| rest.split_once(": "))
-    } else {
-        None
-    };
-    cause.map_or(message, |(_, cause)| cause)
-}
-
-/// The server quotes a whole refused value, such as a Pod template, before its reason.
-fn without_dump(message: &str) -> &str {
-    match message.rsplit_once("}: ") {
-        Some((dump, reason)) if dump.len() > 120 && dump.starts_with("Invalid value") => reason,
-        // A refused Pod update ends with a diff of the whole spec.
-        _ => message.lines().next().unwrap_or_default(),
-    }
-}
-
 #[cfg(test)]
-mod tests {
-    use serde_json::json;
-
-    use super::*;
-
-    fn status(code: u16, reason: &str, message: &str, details: serde_json::Value) -> ApiError {
-        let body = json!({"kind": "Status", "apiVersion": "v1", "status": "Failure", "code": code, "reason": reason,
-            "message": message, "details": details});
-        ApiError::from_answer(code, body.to_string().as_bytes())
-    }
-
-    #[test]
-    fn only_the_servers_word_on_a_named_object_means_absent() {
-        assert!(status(404, "NotFound", "pods \"x\" not found", json!({"name": "x", "kind": "pods"})).is_absent());
-        assert!(!status(404, "NotFound", "the server could not find the requested resource", json!({})).is_absent());
-        assert!(!ApiError::from_answer(404, b"404 page not found").is_absent());
-        assert!(!ApiError::from_answer(404, br#"{"message": "not found"}"#).is_absent());
-    }
-
-    #[test]
-    fn a_fault_in_a_manifest_is_told_without_the_servers_own_steps() {
-        let told = |message: &str| status(500, "", message, json!({})).to_string();
-        assert_eq!(
-            told("failed to create typed patch object (n/a; /v1, Kind=Pod): .x: not declared"),
-            ".x: not declared"
-        );
-        assert_eq!(
-            told("failed to convert new object (n/a; /v1, Kind=Pod) to /v1, Kind=Pod: bad amount"),
-            "bad amount"
-        );
-    }
-
-    #[test]
-    fn a_500_that_is_the_manifests_fault_is_not_retried() {
-        assert!(!status(500, "", "failed to create typed patch object (x): .spec.replica", json!({})).is_transient());
-        assert!(status(500, "InternalError", "failed calling webhook \"x\"", json!({})).is_transient());
-    }
-
-    #[test]
-    fn a_failed_conversion_is_retried_only_if_a_webhook_may_come_back() {
-        let failed = |cause: &str| status(500, "", &format!("failed to prune fields: {cause}"), json!({}));
-        assert!(failed("conversion webhook for a.b/v1, Kind=C failed: connection refused").is_transient());
-        let dropped = failed("request to convert CR to an invalid group/version: a.b/v1");
-        assert_eq!((dropped.is_transient(), dropped.dropped_version()), (false, Some("a.b/v1")));
-        let stored = "request to convert CR from an invalid group/version: a.b/v1";
-        assert!(!status(500, "", stored, json!({})).is_transient());
-    }
-}
+mod tests;

@@ -57,6 +57,10 @@ impl ObjectId {
         self.group_kind() == ("batch", "Job")
     }
 
+    pub fn is_stateful_set(&self) -> bool {
+        self.group_kind() == ("apps", "StatefulSet")
+    }
+
     pub fn is_pod(&self) -> bool {
         self.group_kind() == ("", "Pod")
     }

@@ -4,6 +4,8 @@ use std::fmt::Display;
 
 /// How many objects a message names. Each has its own line on stdout.
 const NAMED: usize = 10;
+/// How many fit on a line that has more to say.
+pub const IN_PASSING: usize = 3;
 
 /// A line for each of the first few, and a count of the rest. Each line begins with its line break.
 pub fn bullets(all: impl IntoIterator<Item = impl Display>) -> String {
@@ -12,5 +14,15 @@ pub fn bullets(all: impl IntoIterator<Item = impl Display>) -> String {
     match all.count() {
         0 => named,
         more => format!("{named}\n- and {more} more"),
+    }
+}
+
+/// The first `count` on one line, and a count of the rest.
+pub fn first_few(all: impl IntoIterator<Item = impl Display>, count: usize) -> String {
+    let mut all = all.into_iter();
+    let named = Vec::from_iter(all.by_ref().take(count).map(|it| it.to_string())).join(", ");
+    match all.count() {
+        0 => named,
+        more => format!("{named} and {more} more"),
     }
 }

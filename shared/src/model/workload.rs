@@ -73,6 +73,18 @@ pub fn is_claim_from(stateful_set: &Value, template: &Value, claim: &str) -> boo
     ordinal.is_some_and(|ordinal| ordinal.parse::<u32>().is_ok())
 }
 
+/// Whether a StatefulSet's retention policy deletes its claims with it.
+pub fn takes_claims_along(stateful_set: &Value) -> bool {
+    stateful_set.text("spec.persistentVolumeClaimRetentionPolicy.whenDeleted") == "Delete"
+}
+
+/// Whether a StatefulSet would give up a Pod if it had `replicas` of them from the ordinal `start`.
+pub fn loses_a_pod(stateful_set: &Value, start: i64, replicas: i64) -> bool {
+    let (own_start, own) =
+        (stateful_set.number("spec.ordinals.start"), stateful_set.at("spec.replicas").as_i64().unwrap_or(1));
+    own > 0 && (start > own_start || start.saturating_add(replicas) < own_start.saturating_add(own))
+}
+
 pub fn has_finished(pod: &Value) -> bool {
     matches!(pod.text("status.phase"), "Succeeded" | "Failed")
 }

@@ -10,9 +10,7 @@ use super::text::{Palette, Tone, escaped};
 use crate::change::outline::{Entry, Outline, Verb};
 use crate::model::mask::masked_pair;
 use crate::model::object::ObjectId;
-
-/// How many fields or objects a line names.
-const NAMED: usize = 3;
+use crate::model::text::{IN_PASSING, first_few};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
 pub enum Format {
@@ -45,12 +43,6 @@ fn unified(id: &ObjectId, before: &Value, after: &Value, palette: Palette) -> Ve
         _ => line,
     });
     heading.into_iter().filter(|_| !hunks.is_empty()).chain(lines).collect()
-}
-
-fn first_few(all: impl ExactSizeIterator<Item = String>, count: usize) -> String {
-    let more = all.len().saturating_sub(count);
-    let named = Vec::from_iter(all.take(count)).join(", ");
-    if more == 0 { named } else { format!("{named} and {more} more") }
 }
 
 /// What there is to know of an entry beside its fields.
@@ -98,7 +90,7 @@ impl Review<'_> {
     fn notes(&self) -> Vec<String> {
         let kept = self.outline.kept.iter().map(|(id, why)| format!("{id} stays: {}", why.message));
         let edits = self.outline.hand_edits.iter().map(|(id, edit)| {
-            let fields = first_few(edit.fields.iter().cloned(), 10);
+            let fields = first_few(&edit.fields, 10);
             format!("{id} keeps what was added by hand: {fields} ({}, {})", edit.manager, edit.time)
         });
         let retired = self
@@ -118,9 +110,9 @@ impl Review<'_> {
                 Verb::Create => Tone::Good,
                 Verb::Run => Tone::Faint,
             };
-            let mut remarks = remarks(entry, if with_diffs { 20 } else { NAMED });
+            let mut remarks = remarks(entry, if with_diffs { 20 } else { IN_PASSING });
             if !with_diffs && matches!(entry.verb, Verb::Update | Verb::Replace) {
-                remarks.push(first_few(entry.fields().iter().map(|it| it.path.to_string()), NAMED));
+                remarks.push(first_few(entry.fields().iter().map(|it| &it.path), IN_PASSING));
                 remarks.retain(|remark| !remark.is_empty());
             }
             let subject =

@@ -10,6 +10,7 @@ use crate::model::event::Finding;
 use crate::model::object::ObjectId;
 use crate::model::ownership::owns_pods;
 use crate::model::reason::Reason;
+use crate::model::text::{IN_PASSING, first_few};
 
 /// Waits that are part of every healthy run get a line only if they last.
 const ROUTINE: &[Reason] = &[
@@ -35,8 +36,7 @@ const BATCH: Duration = Duration::from_secs(1);
 /// A message that changes only in its numbers is repeated no more often than this.
 const REPEAT_DELAY: Duration = Duration::from_secs(10);
 const REMINDER: Duration = Duration::from_secs(30);
-/// How many objects a line names, and how many lines come at once, before the rest are counted.
-const NAMED: usize = 3;
+/// How many lines come at once, before the rest are counted.
 const LINES: usize = 20;
 
 struct Wait {
@@ -59,9 +59,7 @@ pub(super) fn subjects(ids: &[&ObjectId]) -> String {
         return only.to_string();
     }
     let workloads_first = ids.iter().filter(|id| owns_pods(id)).chain(ids.iter().filter(|id| !owns_pods(id)));
-    let names: Vec<String> = workloads_first.take(NAMED).map(|id| id.short()).collect();
-    let more = if ids.len() > NAMED { format!(" and {} more", ids.len() - NAMED) } else { String::new() };
-    names.join(", ") + &more
+    first_few(workloads_first.map(|id| id.short()), IN_PASSING)
 }
 
 /// One line for each message.

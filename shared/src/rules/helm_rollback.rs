@@ -6,29 +6,21 @@ use crate::model::error::Why;
 use crate::model::json::Json;
 use crate::model::object::ObjectId;
 use crate::model::reason::Reason;
-
-pub fn is_stateful_set(id: &ObjectId) -> bool {
-    id.group_kind() == ("apps", "StatefulSet")
-}
+use crate::model::workload::{loses_a_pod, takes_claims_along};
 
 /// `earlier` and `later` are the manifests of the two revisions. Without an earlier one, Helm deletes the object.
 pub fn loss_of_claims(id: &ObjectId, earlier: Option<&Value>, later: &Value, live: &Value) -> Option<Why> {
-    if !is_stateful_set(id) || live.items("spec.volumeClaimTemplates").is_empty() {
+    if !id.is_stateful_set() || live.items("spec.volumeClaimTemplates").is_empty() {
         return None;
     }
     let Some(earlier) = earlier else {
-        return (live.text("spec.persistentVolumeClaimRetentionPolicy.whenDeleted") == "Delete")
+        return takes_claims_along(live)
             .then(|| Why::new(Reason::DataLoss, "its retention policy deletes its claims with it"));
     };
     // A field that neither revision has stays as it is.
     let coming = |path: &str| if earlier.has(path) || later.has(path) { earlier.at(path) } else { live.at(path) };
-    let ordinals = |start: &Value, replicas: &Value| {
-        let start = start.as_i64().unwrap_or(0);
-        start..start.saturating_add(replicas.as_i64().unwrap_or(1))
-    };
-    let now = ordinals(live.at("spec.ordinals.start"), live.at("spec.replicas"));
-    let then = ordinals(coming("spec.ordinals.start"), coming("spec.replicas"));
-    let loses_pods = !now.is_empty() && (now.start < then.start || now.end > then.end);
+    let start = coming("spec.ordinals.start").as_i64().unwrap_or(0);
+    let loses_pods = loses_a_pod(live, start, coming("spec.replicas").as_i64().unwrap_or(1));
     (loses_pods && *coming("spec.persistentVolumeClaimRetentionPolicy.whenScaled") == "Delete")
         .then(|| Why::new(Reason::DataLoss, "its retention policy deletes the claims of the Pods that it would lose"))
 }

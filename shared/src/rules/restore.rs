@@ -8,7 +8,7 @@ use crate::model::json::Json;
 use crate::model::object::ObjectId;
 use crate::model::quantity;
 use crate::model::reason::Reason;
-use crate::model::workload::serves;
+use crate::model::workload::{loses_a_pod, serves};
 
 pub const SCALING_DELETES_CLAIMS: &str = "scaling it back would delete claims, as it has whenScaled: Delete";
 
@@ -34,7 +34,7 @@ pub fn objection(id: &ObjectId, earlier: &Value, live: Option<&Value>) -> Option
 
 /// Whether a StatefulSet's `earlier` manifest gives up an ordinal whose claims would go with its Pod.
 fn scales_claims_away(id: &ObjectId, earlier: &Value, live: &Value) -> bool {
-    if id.group_kind() != ("apps", "StatefulSet") || live.items("spec.volumeClaimTemplates").is_empty() {
+    if !id.is_stateful_set() || live.items("spec.volumeClaimTemplates").is_empty() {
         return false;
     }
     // A policy that the manifest does not name may be someone else's, and stay.
@@ -42,10 +42,8 @@ fn scales_claims_away(id: &ObjectId, earlier: &Value, live: &Value) -> bool {
     let present = live.at("spec.replicas").as_i64().unwrap_or(1);
     let was_scaled = fields::managers_of(live, &["spec", "replicas"]).any(|it| it.text("subresource") == "scale");
     let wanted = earlier.at("spec.replicas").as_i64().unwrap_or(if was_scaled { present } else { 1 });
-    let [wanted_start, start] = [earlier, live].map(|it| it.number("spec.ordinals.start"));
     matches!(policies, ["Delete", _] | ["", "Delete"])
-        && present > 0
-        && (wanted_start > start || wanted_start + wanted < start + present)
+        && loses_a_pod(live, earlier.number("spec.ordinals.start"), wanted)
 }
 
 /// The `earlier` manifest with the ordinals of the live StatefulSet, if its own would cost claims.

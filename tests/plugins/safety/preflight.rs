@@ -53,6 +53,17 @@ fn every_mistake_is_listed_and_nothing_is_written() {
 }
 
 #[test]
+fn showing_the_diff_does_not_bring_preflight_back() {
+    let ns = installed();
+    let input = [changed(), config_map("misspelt").set("dta", 1)];
+
+    let run = ns.run("ordered-apply", "--preflight=never --diff", &input);
+
+    run.assert_exit(1).assert_result("configmap/settings", "configured").assert_result("configmap/misspelt", "failed");
+    assert_eq!(ns.get("configmap/settings").at("data"), changed().at("data"));
+}
+
+#[test]
 fn a_missing_right_to_write_or_to_prune_is_found_first() {
     let ns = cluster().namespace();
     prune(&ns, "", [config_map("settings"), service("old")]).assert_success();

@@ -4,6 +4,17 @@ use std::path::Path;
 
 pub use test_cluster::*;
 
+pub const PLUGINS: [&str; 8] = [
+    "ordered-apply",
+    "ordered-delete",
+    "ordered-diff",
+    "ordered-history",
+    "ordered-rollback",
+    "recreate",
+    "wait-gone",
+    "wait-ready",
+];
+
 /// The cluster that tests share. A test keeps to its own namespace and API group there.
 pub fn cluster() -> Cluster {
     Cluster::shared(plugin_directory())

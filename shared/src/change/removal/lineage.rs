@@ -96,7 +96,7 @@ impl Inspector<'_> {
     /// The claims, volumes, Namespaces and CRDs that descend from an object, and why some may be hidden.
     pub async fn owned_data(&self, intent: Intent, owner: &Item) -> Result<(Vec<Item>, Option<String>), Why> {
         let traces_all = intent.guards_data(owner, &self.removal.scope.borrow());
-        let is_likely_owner = owner.resource.is_custom() || owner.id.kind == "StatefulSet";
+        let is_likely_owner = owner.resource.is_custom() || owner.id.is_stateful_set();
         let longest = if is_likely_owner && !self.is_surveying { TOGETHER } else { RECENTLY };
         let reading = {
             let mut readings = self.removal.lineages.0.borrow_mut();
@@ -144,9 +144,8 @@ impl Inspector<'_> {
     pub(super) async fn learn_what_members_made(&self, contents: &[Item]) -> Result<(), Why> {
         let (scope, mut climber) = (&self.removal.scope, self.climber());
         climber.owners_of.extend(contents.iter().map(|it| (it.body.uid().to_owned(), it.body.owners().to_vec())));
-        let is_stateful_set = |item: &Item| item.id.group_kind() == ("apps", "StatefulSet");
         let claims: Vec<_> = contents.iter().filter(|item| item.id.is_claim()).collect();
-        for item in contents.iter().filter(|item| item.may_hold_data() || is_stateful_set(item)) {
+        for item in contents.iter().filter(|item| item.may_hold_data() || item.id.is_stateful_set()) {
             let mut line = climber.ancestors(&item.body).await.map_err(|error| error.why())?;
             line.insert(item.body.uid().to_owned());
             if scope.borrow().own.is_disjoint(&line) {
@@ -154,7 +153,7 @@ impl Inspector<'_> {
             }
             scope.borrow_mut().own.insert(item.body.uid().to_owned());
             // Its claims have no owner, only a name.
-            if is_stateful_set(item) && !claims.is_empty() {
+            if item.id.is_stateful_set() && !claims.is_empty() {
                 let whole = self.session.api.get(&item.resource, &item.id.namespace, &item.id.name).await;
                 let whole = climber.unless_forbidden(whole).map_err(|error| error.why())?.unwrap_or_default();
                 // The controller gives its claims the selector's labels, which tells them from one with a like name.

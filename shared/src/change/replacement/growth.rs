@@ -53,7 +53,7 @@ impl Change<'_> {
         patience: Option<Duration>,
     ) -> Result<bool, Failure> {
         let item @ Item { resource, id, .. } = &self.items[at];
-        if id.group_kind() != ("apps", "StatefulSet") || grown(&item.body, live).next().is_none() {
+        if !id.is_stateful_set() || grown(&item.body, live).next().is_none() {
             return Ok(false);
         }
         let mut trial = (*item.body).clone();

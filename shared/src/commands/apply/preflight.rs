@@ -8,7 +8,7 @@ use tokio::time::timeout;
 use super::Run;
 use crate::change::{Change, Planner, Preflight};
 use crate::commands::review;
-use crate::execute::report_refusals;
+use crate::execute::{report_refusals, stopped_by};
 use crate::input::helm::Release;
 use crate::model::error::Fatal;
 use crate::model::object::ObjectId;
@@ -21,6 +21,8 @@ impl<'a> Run<'a> {
     pub(super) async fn preflight(&mut self, change: &Change<'a>) -> Result<Option<ObjectId>, Fatal> {
         let (session, mode) = (self.session, self.planner.settings.preflight);
         if mode == Preflight::Never {
+            // A diff or a question may have had it validated all the same.
+            change.forget_refusals();
             return Ok(None);
         }
         session.attempt(change.read().map(Ok)).await?;
@@ -77,7 +79,7 @@ impl<'a> Run<'a> {
             }
         };
         if let Some(culprit) = &culprit {
-            self.session.events.error(format!("nothing is deleted or changed, because {culprit} was refused"));
+            self.session.events.error(stopped_by(culprit).message);
         }
         Ok(culprit.is_none())
     }

@@ -27,7 +27,7 @@ impl Engine<'_> {
         let may_delete = self.session.settings.restores || self.change.recreate != Recreate::Never;
         let mut tried = HashSet::new();
         while may_delete
-            && item.id.group_kind() == ("apps", "StatefulSet")
+            && item.id.is_stateful_set()
             && let Ok(pod) = self.store.until(|view| self.stuck_pod(view, at, &tried), |_| Ok(())).await
         {
             tried.insert(pod.uid().to_owned());

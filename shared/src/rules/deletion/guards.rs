@@ -8,7 +8,8 @@ use crate::model::marks::Keep;
 use crate::model::marks::PART_OF;
 use crate::model::object::ObjectId;
 use crate::model::reason::Reason;
-use crate::rules::fields::managers_of;
+use crate::model::workload::takes_claims_along;
+use crate::rules::fields::{helm, managers_of};
 use crate::rules::membership;
 
 /// The API server refuses to delete these.
@@ -70,16 +71,12 @@ impl Guard {
 }
 
 impl Case<'_> {
-    fn is_stateful_set(&self) -> bool {
-        self.object.id.group_kind() == ("apps", "StatefulSet")
-    }
-
     fn is_marked(&self, item: &Item) -> bool {
         item.is_in_kept_stage || self.intent.is_forbidden_by(item.marks.keep.or(Keep::read(&item.body)))
     }
 
     fn is_own_claim(&self, id: &ObjectId) -> bool {
-        self.is_stateful_set() && id.is_claim()
+        self.object.id.is_stateful_set() && id.is_claim()
     }
 
     pub(super) fn spares_claims(&self) -> bool {
@@ -89,7 +86,7 @@ impl Case<'_> {
             self.facts.dependents.iter().any(is_kept)
                 || self.scope.owners_of_staying.get(self.object.body.uid()).is_some_and(ObjectId::is_claim)
         };
-        self.is_stateful_set() && !self.scope.orphan && (self.intent.spares_claims() || has_kept_claim())
+        self.object.id.is_stateful_set() && !self.scope.orphan && (self.intent.spares_claims() || has_kept_claim())
     }
 
     fn dependents(&self) -> impl Iterator<Item = &Item> {
@@ -109,11 +106,11 @@ impl Case<'_> {
 
     fn adopted_by_helm(&self) -> Option<String> {
         let live = &self.object.body;
-        let release = live.annotation("meta.helm.sh/release-name")?;
-        let helm = live.items("metadata.managedFields").iter().filter(|entry| entry.text("manager") == "helm");
+        let release = live.annotation(helm::RELEASE_NAME)?;
+        let helms = live.items("metadata.managedFields").iter().filter(|entry| entry.text("manager") == helm::MANAGER);
         let joined =
             managers_of(live, &["metadata", "labels", PART_OF]).filter_map(|entry| entry.time("time")).max()?;
-        (helm.filter_map(|entry| entry.time("time")).max()? > joined)
+        (helms.filter_map(|entry| entry.time("time")).max()? > joined)
             .then(|| format!("the Helm release {release} has adopted it"))
     }
 
@@ -133,10 +130,10 @@ impl Case<'_> {
         if id.holds_data() {
             return Some(format!("deleting a {} destroys data", id.kind));
         }
-        if self.scope.orphan || (self.is_stateful_set() && self.intent.spares_claims()) {
+        if self.scope.orphan || (self.object.id.is_stateful_set() && self.intent.spares_claims()) {
             return None;
         }
-        if self.is_stateful_set() && body.text("spec.persistentVolumeClaimRetentionPolicy.whenDeleted") == "Delete" {
+        if self.object.id.is_stateful_set() && takes_claims_along(body) {
             return Some("its retention policy deletes its claims with it".into());
         }
         let owned = self.dependents().map(|it| &it.id).filter(|id| id.holds_data()).min();

@@ -72,7 +72,7 @@ impl Planner<'_> {
                     self.before(self.done_with(at), used, Strength::Named, "that refers to it");
                 }
             }
-            if item.id.group_kind() == ("apps", "StatefulSet") {
+            if item.id.is_stateful_set() {
                 for template in item.body.items("spec.volumeClaimTemplates") {
                     let stem = format!("{}-{}", template.name(), item.id.name);
                     for claim in claims.get(&(&item.id.namespace, &stem)).cloned().unwrap_or_default() {

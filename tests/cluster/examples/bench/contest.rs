@@ -118,8 +118,8 @@ impl Contest<'_> {
     fn warm_up(&self, standing: Option<&Trial>, tool: Tool, kubeconfig: &Path) -> Result<(), String> {
         let few = match self.workload.input {
             Input::Real(_) => return self.run(standing, tool, kubeconfig, Launch::AsAUser).map(drop),
-            _ if tool.is_plugin() => Workload::new("", Work::Apply, small, 1),
-            Input::Made(maker, count) => Workload::new("", Work::Apply, maker, count.min(5)),
+            Input::Made(maker, count) if !tool.is_plugin() => Workload::new("", Work::Apply, maker, count.min(5)),
+            _ => Workload::new("", Work::Apply, small, 1),
         };
         self.lab.prepare(&few, tool)?.run(Work::Apply, tool, kubeconfig, Launch::AsAUser).map(drop)
     }

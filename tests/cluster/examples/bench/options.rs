@@ -44,6 +44,10 @@ pub enum Row {
     Large,
     /// The diff of ten times as many changed objects
     Diffs,
+    /// Rolling back ten times as many changed objects
+    History,
+    /// One Deployment with ten times as many Pods that crash
+    Pods,
 }
 
 /// Measures the plugins and their peers on a new test cluster, and prints Markdown tables
@@ -76,10 +80,10 @@ pub struct Options {
     /// Objects in the smaller half of the row scale
     #[arg(long, default_value_t = 1000)]
     pub scale_objects: usize,
-    /// Objects in the smaller half of the rows selectors, groups, waves, namespaces and diffs
+    /// Objects in the smaller half of the rows selectors, groups, waves, namespaces, diffs and history
     #[arg(long, default_value_t = 300)]
     pub shape_objects: usize,
-    /// Deployments in the larger half of the row unready
+    /// Pods in the larger half of the rows unready and pods
     #[arg(long, default_value_t = 400)]
     pub unready: usize,
     /// ConfigMaps of 250 kB in the larger half of the row large

@@ -61,6 +61,15 @@ pub fn measure(row: Row, options: &Options, report: &mut Report) {
             tenfold(&lab, "First apply, {} in namespaces of 10", Work::Apply, in_namespaces_of_ten, shape)
         }
         Row::Diffs => tenfold(&lab, "Diff, {} changed", Work::Diff, small, shape),
+        Row::History => tenfold(&lab, "Roll back, {} changed", Work::Rollback, small, shape),
+        Row::Pods => {
+            let mut grown_from = None;
+            for pods in [options.unready / 10, options.unready] {
+                let label = format!("Deadline to exit, {pods} crashing Pods");
+                let grown_from = grown_from.replace(label.clone());
+                run(&lab, &Workload { label, work: Work::TimeOut, input: Input::Crashing(pods), grown_from });
+            }
+        }
         Row::Crowded => {
             let alone = Workload::new("5 objects until ready, empty cluster", Work::ApplyAndWait, mixed, 5);
             run(&lab, &alone);

@@ -31,8 +31,8 @@ impl Tool {
         Some(match (self, work) {
             (Self::Baseline, _) => return Self::Ours.command(work),
             (Self::Ours, Work::Deploy) => "kubectl ordered-apply --applyset=bench --prune",
-            (Self::Ours, Work::Diff) => "kubectl ordered-apply --dry-run --diff",
-            (Self::Ours, Work::Review) => "kubectl ordered-diff",
+            (Self::Ours, Work::Rollback) => "kubectl ordered-rollback --applyset=bench",
+            (Self::Ours, Work::Diff | Work::Review) => "kubectl ordered-diff",
             (Self::KubectlSsa, Work::Review) => "kubectl diff --server-side",
             (Self::Ours, Work::TimeOut | Work::Interrupt) => "kubectl wait-ready --timeout=8s",
             (Self::Ours, Work::Apply | Work::Reapply) => "kubectl ordered-apply --wait=false",
@@ -57,6 +57,7 @@ impl Tool {
     /// Without a namespace, each object names its own.
     pub fn words(self, work: Work, source: &str, namespace: Option<&str>) -> Vec<String> {
         let input: &[&str] = match (self, work) {
+            (_, Work::Rollback) => &[],
             (Self::Helm, Work::Delete) => &["bench"],
             (Self::Helm, _) => &["bench", "./chart"],
             (Self::Kapp, Work::Delete) => &["--yes", "--app", "bench"],

@@ -78,16 +78,20 @@ impl Trial<'_> {
                 *last = last.take().image(NEW_IMAGE);
                 self.ns.manifest_file(FILE, &self.objects);
             }
-            (Work::Diff, _) => {
-                let before = self.objects.iter().map(|it| it.clone().set("data.key", "before"));
-                bulk::apply(kubeconfig, &Vec::from_iter(before))?;
+            (Work::Diff, _) => bulk::apply(kubeconfig, &self.with_other_data())?,
+            (Work::Rollback, _) => {
+                self.measure(Work::Deploy, tool, kubeconfig, Launch::AsAUser)?;
+                self.ns.manifest_file(FILE, &self.with_other_data());
+                self.measure(Work::Deploy, tool, kubeconfig, Launch::AsAUser)?;
             }
             (Work::TimeOut | Work::Interrupt, _) => {
                 bulk::apply(kubeconfig, &self.objects)?;
                 let is_stuck =
-                    |pod: &&Value| pod.text("status.containerStatuses.0.state.waiting.reason") == "ImagePullBackOff";
-                self.await_slowly(|| self.ns.list("pods").iter().filter(is_stuck).count() == self.objects.len());
-                self.await_slowly(|| self.ns.list("deployments").iter().all(|it| it["status"]["updatedReplicas"] == 1));
+                    |pod: &&Value| pod.text("status.containerStatuses.0.state.waiting.reason").ends_with("BackOff");
+                let wanted: u64 = self.objects.iter().map(|it| it["spec"]["replicas"].as_u64().unwrap_or(1)).sum();
+                self.await_slowly(|| self.ns.list("pods").iter().filter(is_stuck).count() as u64 == wanted);
+                let has_its_pods = |it: &Value| it["status"]["updatedReplicas"] == it["spec"]["replicas"];
+                self.await_slowly(|| self.ns.list("deployments").iter().all(has_its_pods));
                 return Ok(());
             }
             // The objects must be as the tool itself would have left them. These keep records of their own.
@@ -102,6 +106,10 @@ impl Trial<'_> {
         };
         self.await_slowly(|| self.ns.list("deployments").iter().all(is_settled));
         Ok(())
+    }
+
+    fn with_other_data(&self) -> Vec<Value> {
+        self.objects.iter().map(|it| it.clone().set("data.key", "other")).collect()
     }
 
     pub fn run(&self, work: Work, tool: Tool, kubeconfig: &Path, launch: Launch) -> Result<Reading, String> {
@@ -154,9 +162,9 @@ impl Trial<'_> {
         let ends = self.objects.iter().take(5).chain(self.objects.iter().rev().take(5));
         let is_done = |object: &&Value| {
             let live = self.ns.cluster().send(&Request::new("GET", &path(object)));
-            let image = "spec.template.spec.containers.0.image";
+            let field = if work == Work::Rollback { "data.key" } else { "spec.template.spec.containers.0.image" };
             if should_exist {
-                live.is_success() && live.json().text(image) == object.text(image)
+                live.is_success() && live.json().text(field) == object.text(field)
             } else {
                 live.status == 404
             }

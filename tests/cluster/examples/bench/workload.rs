@@ -14,6 +14,8 @@ pub enum Work {
     Deploy,
     /// Of ConfigMaps that all differ from the live ones.
     Diff,
+    /// Of a set of ConfigMaps that its second revision has all changed.
+    Rollback,
     /// A diff that finds no change.
     Review,
     TimeOut,
@@ -23,6 +25,7 @@ pub enum Work {
 impl Work {
     pub fn exit_code(self) -> i32 {
         match self {
+            Self::Diff => 1,
             Self::TimeOut => 3,
             Self::Interrupt => 130,
             _ => 0,
@@ -36,6 +39,8 @@ pub type Maker = fn(prefix: &str, number: usize) -> Value;
 #[derive(Clone)]
 pub enum Input {
     Made(Maker, usize),
+    /// One Deployment with this many Pods, which crash.
+    Crashing(usize),
     /// The manifests in this directory.
     Real(String),
 }
@@ -54,7 +59,15 @@ impl Workload {
     }
 
     pub fn objects(&self, prefix: &str, ns: &Namespace) -> Vec<Value> {
-        let Input::Made(maker, count) = self.input else { return Vec::new() };
+        let (maker, count) = match self.input {
+            Input::Made(maker, count) => (maker, count),
+            Input::Crashing(pods) => {
+                return vec![
+                    deployment(prefix).set("spec.replicas", pods).fate(Fate::Crash(1)).in_namespace(ns.name()),
+                ];
+            }
+            Input::Real(_) => return Vec::new(),
+        };
         let has_place = |object: &Value| object["kind"] == "Namespace" || object["metadata"]["namespace"].is_string();
         (0..count)
             .map(|number| maker(prefix, number))

@@ -122,7 +122,7 @@ impl Retreat<'_> {
                 return Ok(Some((id.clone(), why)));
             }
         }
-        let matters = |id: &&ObjectId| !earlier.contains_key(id) || helm_rollback::is_stateful_set(id);
+        let matters = |id: &&ObjectId| !earlier.contains_key(id) || id.is_stateful_set();
         let mut lives = read(session, later.keys().filter(matters)).await?;
         let mut doomed = Vec::new();
         for (id, now) in later {
