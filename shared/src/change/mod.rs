@@ -184,12 +184,16 @@ impl<'a> Change<'a> {
 
 /// A store that has begun to read these items.
 pub fn observe<'a>(session: &Session, items: impl IntoIterator<Item = &'a Item> + Clone) -> Rc<Store> {
-    let store = Rc::new(Store::new(session.api.clone()));
+    observe_in(Store::new(session.api.clone()), items)
+}
+
+/// The same, in a store that has read other things.
+pub fn observe_in<'a>(store: Store, items: impl IntoIterator<Item = &'a Item> + Clone) -> Rc<Store> {
     let named = || items.clone().into_iter().filter(|item| !item.has_generated_name());
     named().for_each(|item| store.track(&item.resource, &item.id));
     // A custom kind's CRD may be still to come.
     named().filter(|item| !item.resource.is_custom()).for_each(|item| store.prefetch(&item.resource, &item.id));
-    store
+    Rc::new(store)
 }
 
 /// The live object of each item, all read side by side. With `may_hide`, one that RBAC hides counts as absent.

@@ -2,8 +2,11 @@
 
 use std::cell::Cell;
 use std::io::IsTerminal;
+use std::pin::pin;
 use std::rc::Rc;
 use std::time::Duration;
+
+use futures::FutureExt;
 
 use super::completion::{self, Completed};
 use super::flags::{CONCURRENCY, ChangeFlags, CommonFlags, InputFlags, TargetFlags};
@@ -16,6 +19,7 @@ use crate::input::stages::Content;
 use crate::input::{Input, health_rules};
 use crate::model::duration::format_duration;
 use crate::model::error::{Exit, Fatal};
+use crate::model::event::Events;
 use crate::model::stop::{Cause, Stop};
 use crate::report::{self, Reporter};
 use crate::session::{Deadline, Session, Settings};
@@ -114,6 +118,19 @@ impl Invocation {
         reporter.finish(exit, cut_off).await
     }
 
+    /// Files are parsed while the connection opens. Stdin comes first, as it may take any time to end.
+    async fn read_and_connect(&self, events: &Events) -> Result<Option<(Input, Connection)>, Fatal> {
+        let connecting = async { Connection::load(&self.common.connection).await.inspect(Connection::dial_ahead) };
+        let connecting = connecting.shared();
+        let mut reading = pin!(self.read_input(events));
+        let input = tokio::select! {
+            input = &mut reading => input,
+            _ = connecting.clone(), if !self.reads_stdin() => reading.await,
+        };
+        let Some(input) = input? else { return Ok(None) };
+        Ok(Some((input, connecting.await?)))
+    }
+
     async fn open(&self, reporter: &Reporter, stop: Rc<Stop>) -> Result<Option<(Session, Input)>, Fatal> {
         let (mut settings, events) = (self.settings.clone(), reporter.events());
         if settings.timeout.is_zero() && self.change.is_some() {
@@ -121,12 +138,10 @@ impl Invocation {
         }
         // A single look begins when the command before the pipe has finished, however long that takes.
         let early = (!settings.timeout.is_zero()).then(|| Deadline::start(settings.timeout, stop.clone()));
-        // Stdin is read first, as a credential plugin would inherit it.
         let reading = async {
             settings.health_rules = health_rules::load(settings.health_rule_files.clone()).await?;
-            let Some(mut input) = self.read_input(&events).await? else { return Ok(None) };
+            let Some((mut input, connection)) = self.read_and_connect(&events).await? else { return Ok(None) };
             // Read once, and shared with helm: the kubeconfig may be a pipe.
-            let connection = Connection::load(&self.common.connection).await?;
             if input.stages.iter().any(|stage| matches!(stage.content, Content::Helm(_))) {
                 input.helm = Some(Helm::find(connection.clone()).await?);
             }

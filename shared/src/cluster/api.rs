@@ -48,9 +48,12 @@ pub struct Reply {
 impl Reply {
     pub fn parse<T: DeserializeOwned>(&self) -> Result<T, ApiError> {
         // Serde's own message would quote the data, which may be a Secret's.
-        let unreadable = || ApiError::unexpected("the answer is not that of a Kubernetes API server");
-        super::list::parse_answer(&self.body).ok_or_else(unreadable)
+        super::list::parse_answer(&self.body).ok_or_else(foreign_answer)
     }
+}
+
+fn foreign_answer() -> ApiError {
+    ApiError::unexpected("the answer is not that of a Kubernetes API server")
 }
 
 impl Api {
@@ -108,7 +111,11 @@ impl Api {
 
     pub async fn send(&self, request: &Request) -> Result<Reply, ApiError> {
         let read = async |response: Response| Ok((response.status.as_u16(), response.bytes().await?.into()));
-        let ((code, body), repeated) = self.send_and_read(request, read).await?;
+        let ((code, body), repeated): ((u16, Bytes), bool) = self.send_and_read(request, read).await?;
+        if !request.is_answered_by(&body) {
+            // Whoever answered may have passed a write on.
+            return Err(ApiError { repeated: request.changes_something(), ..foreign_answer() });
+        }
         Ok(Reply { code, body, repeated })
     }
 
@@ -216,13 +223,14 @@ impl Api {
         }
         let code = response.status.as_u16();
         let seconds = response.headers.get(RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse::<u32>().ok());
+        let credential = response.credential.clone();
         let mut error = ApiError::from_answer(code, &response.bytes().await.map_err(|error| self.lost(error))?);
         error.retry_after = seconds.map(|seconds| Duration::from_secs(seconds.into())).or(error.retry_after);
-        if matches!(error.code, 502..=504) && error.reason == "UnexpectedAnswer" && request.about.is_some() {
-            self.outage.replace(Some(error.message.clone()));
-        }
         let may_quote_live = error.is_denial() || matches!(error.code, 400 | 422);
-        Box::pin(self.mask_for(request, may_quote_live)).await.cover(&mut error);
+        Box::pin(self.mask_for(request, may_quote_live)).await.with_credential(credential).cover(&mut error);
+        if matches!(error.code, 502..=504) && error.is_from_a_gateway() && request.about.is_some() {
+            self.outage.replace(Some(error.to_string()));
+        }
         Err(error)
     }
 

@@ -2,8 +2,8 @@
 
 use std::rc::Rc;
 
-use http::Method;
-use serde_json::Value;
+use http::{HeaderValue, Method};
+use serde_json::{Value, json};
 
 use super::{Api, Request};
 use crate::model::api_error::ApiError;
@@ -11,6 +11,9 @@ use crate::model::catalog::built_in;
 use crate::model::object::ObjectId;
 use crate::model::redact::redact_all;
 
+const LONGEST_EXCERPT: usize = 225;
+/// A shorter one is a toy, such as `admin`, and may be a word of the message.
+const SHORTEST_CREDENTIAL: usize = 12;
 const WITHHELD: &str = "(its words are withheld: they may quote the Secret, which we could not read)";
 
 #[derive(Default)]
@@ -45,6 +48,14 @@ impl Api {
 }
 
 impl Mask {
+    /// A gateway may quote the request's headers.
+    pub(super) fn with_credential(mut self, authorization: Option<HeaderValue>) -> Self {
+        let header = authorization.as_ref().and_then(|header| header.to_str().ok()?.split_once(' '));
+        let proof = header.map(|(_scheme, proof)| proof).filter(|proof| proof.len() >= SHORTEST_CREDENTIAL);
+        self.secrets.extend(proof.map(|proof| Rc::new(json!({"data": {"proof": proof}}))));
+        self
+    }
+
     fn redact(&self, text: &str) -> String {
         redact_all(text, self.secrets.iter().map(Rc::as_ref))
     }
@@ -58,6 +69,10 @@ impl Mask {
             error.withhold_denial(WITHHELD);
         }
         error.message = self.redact(&error.message);
+        // Only now, as a value that is cut short would not be recognised.
+        if error.is_from_a_gateway() {
+            error.message.truncate(error.message.floor_char_boundary(LONGEST_EXCERPT));
+        }
         error.causes.iter_mut().for_each(|cause| cause.message = self.redact(&cause.message));
     }
 }

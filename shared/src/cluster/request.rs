@@ -6,9 +6,12 @@ use std::time::Duration;
 use bytes::Bytes;
 use http::Method;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use serde::Deserialize;
 use serde_json::{Value, json};
 
+use super::list::Metadata;
 use crate::model::catalog::Resource;
+use crate::model::json::Json;
 use crate::model::object::ObjectId;
 use crate::rules::deletion::Permit;
 
@@ -25,6 +28,8 @@ pub struct Request {
     pub(super) body: Bytes,
     /// The object that waits while the request is tried again.
     pub(super) about: Option<ObjectId>,
+    /// The name of the one object that is asked about; empty if the server is to choose it.
+    subject: Option<String>,
     /// The object that the write changes, whose values an answer may quote.
     pub(super) previous: Option<Rc<Value>>,
     pub(super) patience: Option<Duration>,
@@ -40,6 +45,18 @@ pub struct DeleteOptions {
     /// The server keeps the object until its dependents are gone.
     pub foreground: bool,
     pub grace_period: Option<u32>,
+}
+
+#[derive(Deserialize)]
+struct Answer {
+    kind: String,
+    #[serde(default)]
+    metadata: Metadata,
+}
+
+#[derive(Deserialize)]
+struct Verdict {
+    status: Option<String>,
 }
 
 fn collection_path(resource: &Resource, namespace: &str) -> String {
@@ -63,6 +80,7 @@ impl Request {
             content_type: JSON,
             body: Bytes::new(),
             about: None,
+            subject: None,
             previous: None,
             patience: None,
             dry_run: false,
@@ -77,7 +95,8 @@ impl Request {
     }
 
     pub fn get(resource: &Resource, namespace: &str, name: &str) -> Self {
-        Self::raw(format!("{}/{}", collection_path(resource, namespace), utf8_percent_encode(name, PATH_SEGMENT)))
+        let path = format!("{}/{}", collection_path(resource, namespace), utf8_percent_encode(name, PATH_SEGMENT));
+        Self { subject: Some(name.into()), ..Self::raw(path) }
     }
 
     fn write(self, method: Method, id: &ObjectId, content_type: &'static str, body: &Value) -> Self {
@@ -109,7 +128,7 @@ impl Request {
 
     pub fn create(resource: &Resource, id: &ObjectId, body: &Value, manager: &str) -> Self {
         let request = Self::list(resource, &id.namespace).write(Method::POST, id, JSON, body).managed(manager);
-        Self { repeatable: body["metadata"]["name"].is_string(), ..request }
+        Self { repeatable: !body.name().is_empty(), subject: Some(body.name().into()), ..request }
     }
 
     pub fn update(resource: &Resource, id: &ObjectId, body: &Value, manager: &str) -> Self {
@@ -187,6 +206,17 @@ impl Request {
 
     pub(super) fn changes_something(&self) -> bool {
         self.method != Method::GET && !self.dry_run
+    }
+
+    /// Whether a successful answer can be the API server's. A gateway's login page comes with a 200 too.
+    pub(super) fn is_answered_by(&self, body: &[u8]) -> bool {
+        let Some(name) = &self.subject else { return true };
+        let Ok(Answer { kind, metadata }) = serde_json::from_slice(body) else { return false };
+        if kind == "Status" && metadata.name.is_empty() {
+            let is_success = |verdict: Verdict| verdict.status.is_none_or(|status| status == "Success");
+            return self.method == Method::DELETE && serde_json::from_slice(body).is_ok_and(is_success);
+        }
+        name.is_empty() || metadata.name == *name
     }
 
     pub(super) fn uri(&self) -> String {

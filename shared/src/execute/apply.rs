@@ -45,6 +45,9 @@ impl Engine<'_> {
             if is_done {
                 return Ok(());
             }
+            if self.session.settings.wait && ownership::owns_pods(&item.id) && !item.has_generated_name() {
+                self.store.watch_ahead(&item.resource, &item.id);
+            }
             let started = Instant::now();
             let error = match Writer::new(change, at).write(live.clone()).await {
                 // Its deletion began after we looked.

@@ -144,8 +144,7 @@ impl ApiError {
     pub fn from_answer(code: u16, body: &[u8]) -> Self {
         let Some(status) = serde_json::from_slice::<Status>(body).ok().filter(|status| status.status.is_some()) else {
             let text = String::from_utf8_lossy(body);
-            let excerpt: String = text.trim().lines().next().unwrap_or_default().chars().take(200).collect();
-            let message = format!("the server answered {code}: {excerpt}");
+            let message = format!("the server answered {code}: {}", text.trim().lines().next().unwrap_or_default());
             return Self { code, reason: "UnexpectedAnswer".into(), message, ..Self::default() };
         };
         let StatusDetails { causes, kind, name, retry_after_seconds, .. } = status.details.unwrap_or_default();
@@ -168,6 +167,11 @@ impl ApiError {
 
     pub fn unexpected(message: impl Into<String>) -> Self {
         Self { reason: "UnexpectedAnswer".into(), message: message.into(), ..Self::default() }
+    }
+
+    /// The body was not the API server's account of an error.
+    pub fn is_from_a_gateway(&self) -> bool {
+        self.code != 0 && self.reason == "UnexpectedAnswer"
     }
 
     fn says(&self, words: &str) -> bool {

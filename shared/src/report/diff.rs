@@ -6,7 +6,7 @@ mod markdown;
 
 use serde_json::Value;
 
-use super::text::{Palette, Tone, escaped};
+use super::text::{Palette, Tone, escaped, escaped_json};
 use crate::change::outline::{Entry, Outline, Verb};
 use crate::model::mask::masked_pair;
 use crate::model::object::ObjectId;
@@ -65,7 +65,7 @@ impl Review<'_> {
             Format::Diff => self.text(true, Palette(color)),
             Format::Summary => self.text(false, Palette(color)),
             Format::Markdown => markdown::page(self),
-            Format::Json => json::object(self).to_string(),
+            Format::Json => escaped_json(&json::object(self).to_string()),
         }
     }
 

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::Format;
-use super::text::escaped;
+use super::text::{escaped, escaped_json};
 use crate::model::mask::masked;
 use crate::model::object::ObjectId;
 use crate::release::history::{Revision, Snapshot};
@@ -73,7 +73,7 @@ pub fn revisions(revisions: &[Revision], format: Format) -> String {
         ]
     };
     match format {
-        Format::Json => text(revisions.iter().map(|it| as_json(it).to_string())),
+        Format::Json => text(revisions.iter().map(|it| escaped_json(&as_json(it).to_string()))),
         Format::Name => text(revisions.iter().map(|it| it.number.to_string())),
         _ => text(table(
             "REVISION TIME USER OUTCOME CHANGES RESTORABLE COMMIT MESSAGE",
@@ -103,7 +103,7 @@ pub fn sets(sets: &[SetRow], with_namespace: bool, format: Format) -> String {
     let heading =
         format!("{} NAME MEMBERS REVISION TIME USER OUTCOME MESSAGE", if with_namespace { "NAMESPACE" } else { "" });
     match format {
-        Format::Json => text(sets.iter().map(line)),
+        Format::Json => text(sets.iter().map(|set| escaped_json(&line(set)))),
         Format::Name => text(sets.iter().map(|set| escaped(&set.id.name))),
         _ => text(table(&heading, sets.iter().map(row).collect())),
     }
@@ -114,12 +114,18 @@ pub fn manifests(snapshot: &Snapshot, format: Format) -> String {
         let id = Snapshot::id_of(manifest);
         let shown = masked(manifest);
         match format {
-            Format::Json => shown.to_string(),
+            Format::Json => escaped_json(&shown.to_string()),
             Format::Name => escaped(&id.short()),
-            _ => format!(
-                "---\n{}",
-                serde_yaml::to_string(&shown).unwrap_or_default().strip_suffix('\n').unwrap_or_default()
-            ),
+            _ => format!("---\n{}", yaml(&shown)),
         }
     }))
+}
+
+/// YAML leaves raw some characters that a terminal obeys. JSON, which is YAML too, can escape them.
+fn yaml(object: &Value) -> String {
+    let yaml = serde_yaml::to_string(object).unwrap_or_default();
+    if escaped_json(&yaml) != yaml {
+        return escaped_json(&format!("{object:#}"));
+    }
+    yaml.strip_suffix('\n').unwrap_or_default().to_owned()
 }

@@ -120,6 +120,23 @@ fn the_servers_warnings_are_shown_and_its_control_characters_are_escaped() {
 }
 
 #[test]
+fn diffs_and_histories_cannot_steer_the_terminal() {
+    let ns = cluster().namespace();
+    let text = "a\u{9b}31m\u{202e}b";
+    let input = config_map("a").set("data.key", text).set("data.plain", "\u{202e}");
+    let manifest = input.to_string();
+    let mut runs = vec![ns.run("ordered-diff", "-o json", &*manifest)];
+    ns.run(APPLY, ["-n", ns.name(), "--applyset", "app", "--message", text], &*manifest).assert_success();
+    for args in ["", "-o json", "--revision 1 -o json", "--revision 1"] {
+        runs.push(ns.run("ordered-history", format!("-n {ns} --applyset app {args}"), ()));
+    }
+    for run in &runs {
+        run.assert_stdout("31m").assert_never_printed("\u{9b}").assert_never_printed("\u{202e}");
+    }
+    assert_eq!(parse_yaml(&runs[4].stdout)[0]["data"], input["data"]);
+}
+
+#[test]
 fn a_closed_stdout_abandons_nothing() {
     let ns = cluster().namespace();
     let maps: Vec<Value> = (0..20).map(|n| config_map(&format!("map-{n}"))).collect();

@@ -33,12 +33,61 @@ fn a_wrong_certificate_is_refused_in_plain_words_before_anything_is_sent() {
         (under(Wish { extensions: &format!("{AUTHORITY}\nkeyUsage=digitalSignature"), ..CA }), "may not vouch"),
         (under(Wish { extensions: &format!("{AUTHORITY}\n{}", CLIENT.extensions), ..CA }), "not meant for servers"),
         ((SERVER.signed_by(&ns, &CA.signed_by(&ns, &last)), last.clone()), "may not vouch"),
+        (
+            under(Wish { extensions: &format!("{AUTHORITY}\nissuerAltName=critical,DNS:a.test"), ..CA }),
+            "critical extension",
+        ),
         (stolen(SERVER), "does not hold"),
         (stolen(Wish { key: "P-521", ..SERVER }), "does not hold"),
     ] {
         let front = Front::showing(&ns, &shown, &trusted, Options::default());
         both_refuse(&ns, &kubeconfig(&ns, &front.cluster, &token()), cause);
         assert_eq!(front.take_requests().len(), 0, "{cause}");
+    }
+}
+
+#[test]
+fn a_policy_that_an_authority_demands_must_run_through_the_chain() {
+    let ns = probed_namespace();
+    let root = CA.self_signed(&ns);
+    let demanding = format!("{AUTHORITY}\npolicyConstraints=requireExplicitPolicy:0\ncertificatePolicies=1.2.3");
+    let middle = Wish { extensions: &demanding, ..CA }.signed_by(&ns, &root);
+    for (policies, is_met) in [("certificatePolicies=1.2.3", true), ("certificatePolicies=1.2.4", false), ("", false)] {
+        let shown = Wish { extensions: &format!("{LOOPBACK}\n{policies}"), ..SERVER }.signed_by(&ns, &middle);
+        let front = Front::showing(&ns, &shown, &root, Options::default());
+        let config = kubeconfig(&ns, &front.cluster, &token());
+        if is_met {
+            both_connect(&ns, &config);
+        } else {
+            // Go has checked policies only since 1.24, so an older kubectl connects.
+            ours(&ns, &config).run().assert_exit(1).assert_stderr("lacks a certificate policy");
+        }
+    }
+}
+
+#[test]
+fn a_negative_serial_number_is_refused() {
+    let ns = probed_namespace();
+    let root = CA.self_signed(&ns);
+    let mut shown = SERVER.signed_by(&ns, &root);
+    let (authority, key, extensions) =
+        (root.certificate.display(), root.key.display(), ns.file("extensions", LOOPBACK));
+    let signer = format!("x509 -req -CA {authority} -CAkey {key} -set_serial -5 -extfile {extensions}");
+    let request = fs::read(shown.key.with_file_name("request")).unwrap();
+    shown.chain = String::from_utf8(openssl(ns.directory(), &signer, &request).unwrap()).unwrap();
+    let front = Front::showing(&ns, &shown, &root, Options::default());
+    ours(&ns, &kubeconfig(&ns, &front.cluster, &token())).run().assert_exit(1).assert_stderr("negative serial");
+}
+
+#[test]
+fn a_damaged_block_beside_the_authority_is_passed_over() {
+    let ns = probed_namespace();
+    let shown = SERVER.self_signed(&ns);
+    let front = Front::showing(&ns, &shown, &shown, Options::default());
+    let (good, bad) = (&shown.chain, "-----BEGIN CERTIFICATE-----\n!!!!\n-----END CERTIFICATE-----\n");
+    for bundle in [format!("{bad}{good}"), format!("{good}{}", &good[..200])] {
+        let cluster = json!({"server": front.url(), "certificate-authority": ns.file("bundle", bundle)});
+        both_connect(&ns, &kubeconfig(&ns, &cluster, &token()));
     }
 }
 

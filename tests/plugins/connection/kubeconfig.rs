@@ -27,9 +27,15 @@ fn a_kubeconfig_is_read_by_kubectls_rules() {
         plain.replace('\n', "\r\n").into(),
         written(&insecure, &user).replace(":true", ": yes").into(),
         written(&cluster, &with_null).into(),
+        written(&cluster.clone().set("extensions", json!([{"name": "bare"}])), &user).into(),
+        written(&cluster, &with_null.clone().set("exec.env", json!([{"name": "A", "valueFrom": {"b": 1}}]))).into(),
+        plain.replace("users: [", "users: [{name: unused, user: {exec: {interactiveMode: never}}}, ").into(),
+        written(&cluster, &user.clone().set("as", "zoë").set("as-groups", json!(["system:masters"]))).into(),
     ] {
         both_connect(&ns, &save(&ns, content));
     }
+    let in_use = save(&ns, written(&cluster, &with_null.set("exec.interactiveMode", "never")));
+    ours(&ns, &in_use).run().assert_exit(2).assert_stderr("line 4: user \"a\"");
     let unquoted = save(&ns, plain.replace("current-context: a", "current-context: no"));
     kubectl(&ns, &unquoted).run().assert_exit(1);
     ours(&ns, &unquoted).run().assert_exit(2).assert_stderr("line 1: a name must be a string");

@@ -184,3 +184,15 @@ fn lists_come_compressed_unless_that_is_turned_off() {
         assert!(proxy.take_requests().iter().all(|request| request.header("accept-encoding") == asked));
     }
 }
+
+#[test]
+fn a_token_that_a_gateway_quotes_is_masked() {
+    let ns = probed_namespace();
+    for code in [400, 401, 403] {
+        let echo =
+            move |request: &Request| Some(Response::text(code, format!("bad {}", request.header("authorization")?)));
+        let front = Front::start(&ns, Options::intercepting(echo));
+        let config = kubeconfig(&ns, &front.cluster, &json!({"token": "hunter2-".repeat(40)}));
+        ours(&ns, &config).run().assert_exit(1).assert_stderr("Bearer ***").assert_never_printed("hunter2");
+    }
+}

@@ -1,5 +1,6 @@
 //! Nothing is lost, and exit 0 is true.
 
+mod gateways;
 mod interrupted;
 mod neighbours;
 mod prediction;

@@ -33,6 +33,10 @@ impl Client {
         Ok(client)
     }
 
+    pub(super) fn dial_ahead(&self, url: &Url, identity: &Option<Identity>) {
+        self.pool(url, identity).iter().for_each(Pool::dial_ahead);
+    }
+
     /// With no credential but the URL's own.
     pub async fn get(&self, url: &Url) -> Result<Response, TransportError> {
         self.send(url, Request::default(), &Credential::default()).await
@@ -56,7 +60,8 @@ impl Client {
             request.headers_mut().extend(credential.authorization.clone().or_else(login).map(|it| (AUTHORIZATION, it)));
             *request.uri_mut() = url.uri.clone();
             let pool = self.pool(&url, &credential.identity).map_err(TransportError::permanent)?;
-            let response = pool.send(&request).await?;
+            let mut response = pool.send(&request).await?;
+            response.credential = request.headers().get(AUTHORIZATION).cloned();
             let Some(location) = redirect(request.method(), &response) else { return Ok(response) };
             url = url
                 .join(&location)

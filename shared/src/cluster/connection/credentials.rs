@@ -98,6 +98,11 @@ impl Credentials {
         lock(&self.source.runs).running_since.and(self.source.user.exec.as_ref()?.command.as_deref())
     }
 
+    /// The credential, unless it takes a login to get one.
+    pub fn at_hand(&self) -> Option<Credential> {
+        self.source.issuer.is_none().then(|| lock(&self.source.written).clone())
+    }
+
     pub fn oidc(&self) -> Option<&Oidc> {
         if let Some(Issuer::Oidc(oidc)) = &self.source.issuer { Some(oidc) } else { None }
     }

@@ -105,6 +105,7 @@ impl Plugin {
 fn describe(cluster: &Cluster) -> Result<ExecAuthCluster, String> {
     // kube cannot decode base64 that is wrapped over lines.
     let rest = Cluster { certificate_authority: None, certificate_authority_data: None, ..cluster.clone() };
-    let described = ExecAuthCluster::try_from(&rest).map_err(|error| error.to_string())?;
+    // Only an authority can make it fail, and printing kube's error would link in another YAML parser's messages.
+    let described = ExecAuthCluster::try_from(&rest).map_err(|_| "cannot describe the cluster to the plugin")?;
     Ok(ExecAuthCluster { certificate_authority_data: authority(cluster)?, ..described })
 }

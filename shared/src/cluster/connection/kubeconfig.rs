@@ -32,6 +32,8 @@ pub struct User {
     /// Where this entry is written, which is where refreshed OIDC tokens go.
     pub file: PathBuf,
     pub name: String,
+    /// Why the entry cannot be read. As in kubectl, that matters only if it is used.
+    pub fault: Option<String>,
 }
 
 impl Kubeconfig {
@@ -55,7 +57,7 @@ impl Kubeconfig {
     }
 
     pub fn read(file: &Path) -> Result<Self, String> {
-        Self::parse(file).map_err(|cause| format!("cannot read the kubeconfig {}: {cause}", file.display()))
+        Self::parse(file).map_err(|cause| unreadable(file, &cause))
     }
 
     fn parse(file: &Path) -> Result<Self, String> {
@@ -71,13 +73,16 @@ impl Kubeconfig {
             }
         }
         let file = std::path::absolute(file).map_err(|error| error.to_string())?;
-        let user = |(name, auth): (String, AuthInfo)| (name.clone(), User { auth, file: file.clone(), name });
+        let user = |(name, auth): (String, Result<AuthInfo, String>)| {
+            let fault = auth.as_ref().err().map(|cause| unreadable(&file, cause));
+            (name.clone(), User { auth: auth.unwrap_or_default(), file: file.clone(), name, fault })
+        };
         let mut config = Self {
             current_context: name(&document["current-context"])
                 .map_err(|cause| at(&text, &["current-context"], cause))?
                 .into(),
-            contexts: entries(&document, &text, "context")?,
-            clusters: entries(&document, &text, "cluster")?,
+            contexts: all_sound(entries(&document, &text, "context")?)?,
+            clusters: all_sound(entries(&document, &text, "cluster")?)?,
             users: entries(&document, &text, "user")?.into_iter().map(user).collect(),
         };
         config.anchor_at(file.parent().unwrap_or(&file));
@@ -141,11 +146,18 @@ pub fn file_or_data(setting: &str, path: &Option<String>, data: &str) -> Result<
     }
 }
 
-fn entries<T: DeserializeOwned + Default>(
-    document: &Value,
-    text: &str,
-    kind: &str,
-) -> Result<BTreeMap<String, T>, String> {
+fn unreadable(file: &Path, cause: &str) -> String {
+    format!("cannot read the kubeconfig {}: {cause}", file.display())
+}
+
+/// By name, each as it was read or with what is wrong with it.
+type Entries<T> = BTreeMap<String, Result<T, String>>;
+
+fn all_sound<T>(entries: Entries<T>) -> Result<BTreeMap<String, T>, String> {
+    entries.into_iter().map(|(name, entry)| Ok((name, entry?))).collect()
+}
+
+fn entries<T: DeserializeOwned + Default>(document: &Value, text: &str, kind: &str) -> Result<Entries<T>, String> {
     let list = format!("{kind}s");
     if document.has(&list) && !document.at(&list).is_array() {
         return Err(at(text, &[&list], format!("{list} is not a list")));
@@ -155,8 +167,9 @@ fn entries<T: DeserializeOwned + Default>(
         let refuse = |cause| at(text, &[&list, &index.to_string()], cause);
         let name = name(&item["name"]).map_err(refuse)?;
         let entry = serde_json::from_value::<Option<T>>(item.at(kind).clone())
-            .map_err(|error| refuse(format!("{kind} {name:?}: {}", without_value(error))))?;
-        if entries.insert(name.to_owned(), entry.unwrap_or_default()).is_some() {
+            .map_err(|error| refuse(format!("{kind} {name:?}: {}", without_value(error))));
+        let entry = if item.at(kind).is_object() { entry } else { Ok(entry?) };
+        if entries.insert(name.to_owned(), entry.map(Option::unwrap_or_default)).is_some() {
             return Err(refuse(format!("{kind} {name:?} is defined twice")));
         }
     }
@@ -184,8 +197,14 @@ fn remove_empty_fields(value: &mut Value) {
             remove_empty_fields(value);
             continue;
         };
-        if matches!(key.as_str(), "env" | "extensions") {
-            items.retain(|item| !item.is_null());
+        match key.as_str() {
+            "extensions" => items.retain(|item| item.has("name") && item.has("extension")),
+            "env" => {
+                items.retain(|item| !item.is_null());
+                let variables = items.iter_mut().filter_map(Value::as_object_mut);
+                variables.for_each(|variable| variable.retain(|key, _| key == "name" || key == "value"));
+            }
+            _ => {}
         }
         for item in items {
             if item.is_null() { *item = json!("") } else { remove_empty_fields(item) }

@@ -103,6 +103,13 @@ impl Connection {
         })
     }
 
+    /// Connects in the background, and sends nothing. A login may be what opens the way, so it is not got ahead of.
+    pub fn dial_ahead(&self) {
+        if let Some((url, credential)) = Url::parse(&self.server).zip(self.credentials.at_hand()) {
+            self.client.dial_ahead(&url, &credential.identity);
+        }
+    }
+
     /// Sends a request whose URI is a path and query. A 401 is final: renewing the credential has been tried.
     pub async fn send(&self, mut request: Request<Bytes>) -> Result<Response, TransportError> {
         let url = format!("{}{}", self.server, request.uri());
@@ -184,7 +191,9 @@ fn impersonation(user: &AuthInfo) -> Result<HeaderMap, String> {
     }
     let mut headers = HeaderMap::new();
     for (name, value) in fields {
-        let header = HeaderName::try_from(format!("impersonate-{name}")).ok().zip(HeaderValue::try_from(value).ok());
+        let header = HeaderName::try_from(format!("impersonate-{name}"))
+            .ok()
+            .zip(HeaderValue::from_bytes(value.as_bytes()).ok());
         let (name, value) = header.ok_or_else(|| format!("cannot impersonate {name} {value:?}"))?;
         headers.append(name, value);
     }

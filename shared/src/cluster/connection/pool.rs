@@ -75,6 +75,11 @@ impl Pool {
         }
     }
 
+    /// Begins to open the connection that the first requests will share.
+    pub fn dial_ahead(self: &Arc<Self>) {
+        drop(self.next());
+    }
+
     pub fn take_back(&self, link: Exclusive) {
         self.state().idle.push(link);
     }

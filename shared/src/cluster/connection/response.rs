@@ -6,7 +6,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 use flate2::write::MultiGzDecoder;
 use http::header::CONTENT_ENCODING;
-use http::{HeaderMap, StatusCode};
+use http::{HeaderMap, HeaderValue, StatusCode};
 use http_body_util::BodyExt;
 use hyper::body::{Body, Incoming};
 
@@ -20,6 +20,8 @@ const PACKED_PIECE: usize = 16 << 10;
 pub struct Response {
     pub status: StatusCode,
     pub headers: HeaderMap,
+    /// The request's `Authorization` header.
+    pub credential: Option<HeaderValue>,
     body: Incoming,
     lease: Option<Lease>,
     unpacker: Option<Box<MultiGzDecoder<Vec<u8>>>>,
@@ -40,7 +42,8 @@ impl Response {
             head.headers.get(CONTENT_ENCODING).is_some_and(|it| it.as_bytes().eq_ignore_ascii_case(b"gzip"));
         let unpacker = (is_packed && !body.is_end_stream()).then(|| MultiGzDecoder::new(Vec::new()).into());
         let (status, headers) = (head.status, head.headers);
-        let mut response = Self { status, headers, body, lease: Some(lease), unpacker, packed: Bytes::new() };
+        let mut response =
+            Self { status, headers, credential: None, body, lease: Some(lease), unpacker, packed: Bytes::new() };
         if response.body.is_end_stream() {
             response.release();
         }

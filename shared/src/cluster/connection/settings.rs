@@ -87,6 +87,9 @@ impl Settings {
             }
             None => config.users.get(text(&context.user)).cloned().unwrap_or_default(),
         };
+        if let Some(fault) = user.fault {
+            return Err(fault);
+        }
 
         if cluster.server.is_none() && given(&flags.server).is_none() {
             // Whoever wrote a kubeconfig with clusters in it did not mean the one that we happen to run in.

@@ -27,6 +27,8 @@ use crate::model::object::ObjectId;
 
 /// Up to this many objects of one kind in one namespace are asked for by name, whatever else the namespace holds.
 pub const FEW: usize = 5;
+/// A CRD can be a megabyte. The server encodes a list on one core, and separate answers side by side.
+const FEW_CRDS: usize = 32;
 /// How old an unwatched list may be and still justify skipping a write.
 const FRESH: Duration = Duration::from_secs(2);
 
@@ -83,7 +85,8 @@ impl Store {
     fn feed_of(&self, resource: &Rc<Resource>, id: &ObjectId) -> Rc<Feed> {
         let own = key(resource, &id.namespace, Selection::Name(id.name.clone()));
         let shared = key(resource, &id.namespace, Selection::Tracked);
-        let is_one_of_many = self.tracked.borrow().get(&shared).is_some_and(|names| names.len() > FEW);
+        let few = if id.is_crd() { FEW_CRDS } else { FEW };
+        let is_one_of_many = self.tracked.borrow().get(&shared).is_some_and(|names| names.len() > few);
         if is_one_of_many && !self.feeds.borrow().contains_key(&own) {
             let feed = self.feed(shared);
             let status = feed.status.borrow().clone();
@@ -135,6 +138,11 @@ impl Store {
         if feed.listed_at.get() < moment {
             feed.relist();
         }
+    }
+
+    /// Opens the watch that a wait is about to need.
+    pub fn watch_ahead(&self, resource: &Rc<Resource>, id: &ObjectId) {
+        self.feed_of(resource, id).follow();
     }
 
     /// Whether a watch keeps what we hold of an object current.

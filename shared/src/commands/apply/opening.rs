@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use super::Run;
 use crate::change::resolve::rough_id;
-use crate::change::{Change, namespaces, observe};
+use crate::change::{Change, namespaces, observe_in};
 use crate::cluster::store::Store;
 use crate::input::manifest::Document;
 use crate::model::error::Fatal;
@@ -22,7 +22,7 @@ impl Run<'_> {
     pub(super) async fn open_set(&mut self, set: &Rc<Set>, home: Option<Document>) -> Result<(), Fatal> {
         let (session, name) = (self.session, &set.parent.namespace);
         let mut is_implicit = false;
-        let store = Store::new(session.api.clone());
+        let mut store = Store::new(session.api.clone());
         let (fault, mut parent) =
             session.attempt(async { Ok(tokio::join!(namespaces::fault(&store, name), set.read())) }).await?;
         if let Some(fault) = fault? {
@@ -41,6 +41,7 @@ impl Run<'_> {
                 return Ok(());
             }
             parent = session.attempt(set.read()).await;
+            store = Store::new(session.api.clone());
         }
         if self.rehearsed.is_some() {
             return parent.map(drop);
@@ -48,7 +49,7 @@ impl Run<'_> {
         let (parent, settings) = (parent?, self.planner.settings);
         // A takeover or a rehearsal would come between the reading and its use.
         let is_next = settings.take_over_helm.is_none() && settings.expect_plan.is_none();
-        let read_ahead = self.resolved.as_ref().filter(|_| is_next).map(|resolved| observe(session, &resolved.items));
+        let read_ahead = self.resolved.as_ref().filter(|_| is_next).map(|resolved| observe_in(store, &resolved.items));
         let is_alone = session.attempt(set.lock(session, parent, true)).await?;
         self.planner.read_ahead = read_ahead.filter(|_| is_alone);
         if is_implicit {

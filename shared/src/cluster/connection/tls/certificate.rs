@@ -12,7 +12,26 @@ const TRUE: &[u8] = &[1, 1, 0xff];
 const STANDARD_EXTENSION: &[u8] = &[6, 3, 0x55, 0x1d];
 const KEY_USAGE: u8 = 15;
 const BASIC_CONSTRAINTS: u8 = 19;
+const POLICIES: u8 = 32;
+const POLICY_MAPPINGS: u8 = 33;
+const POLICY_CONSTRAINTS: u8 = 36;
 const EXTENDED_KEY_USAGE: u8 = 37;
+const INHIBIT_ANY_POLICY: u8 = 54;
+/// Those that Go lets be critical: the above, alternative names, name constraints and CRL distribution points.
+const UNDERSTOOD: [u8; 10] = [
+    KEY_USAGE,
+    BASIC_CONSTRAINTS,
+    POLICIES,
+    POLICY_MAPPINGS,
+    POLICY_CONSTRAINTS,
+    EXTENDED_KEY_USAGE,
+    INHIBIT_ANY_POLICY,
+    17,
+    30,
+    31,
+];
+const REQUIRE_EXPLICIT_POLICY_TAG: u8 = 0x80;
+const ANY_POLICY: &[u8] = &[6, 4, 0x55, 0x1d, POLICIES, 0];
 const SIGNS_CERTIFICATES: u8 = 0b100;
 const SERVER_USE: &[u8] = &[6, 8, 0x2b, 6, 1, 5, 5, 7, 3, 1];
 const ANY_USE: &[u8] = &[6, 4, 0x55, 0x1d, EXTENDED_KEY_USAGE, 0];
@@ -22,6 +41,7 @@ pub struct Certificate<'a> {
     pub signed: &'a [u8],
     pub public_key: &'a [u8],
     is_version_1: bool,
+    serial: &'a [u8],
     validity: Vec<&'a [u8]>,
     /// Each is an identifier, perhaps "critical", and a value.
     extensions: Vec<Vec<&'a [u8]>>,
@@ -32,7 +52,7 @@ impl<'a> Certificate<'a> {
         let signed = *parts(der)?.first()?;
         let fields = parts(signed)?;
         let is_version_1 = fields.first()?[0] != VERSION_TAG;
-        let [_serial, _algorithm, _issuer, validity, _subject, public_key, ref rest @ ..] =
+        let [serial, _algorithm, _issuer, validity, _subject, public_key, ref rest @ ..] =
             fields[usize::from(!is_version_1)..]
         else {
             return None;
@@ -41,7 +61,14 @@ impl<'a> Certificate<'a> {
             Some(field) => parts(content(field)?)?.into_iter().map(parts).collect::<Option<_>>()?,
             None => Vec::new(),
         };
-        Some(Self { signed, public_key, is_version_1, validity: parts(validity)?, extensions })
+        Some(Self {
+            signed,
+            public_key,
+            is_version_1,
+            serial: content(serial)?,
+            validity: parts(validity)?,
+            extensions,
+        })
     }
 
     /// The byte that says `CA:TRUE`, if it says so.
@@ -56,7 +83,6 @@ impl<'a> Certificate<'a> {
         let uses = self.extension(EXTENDED_KEY_USAGE).and_then(parts);
         let constraints = self.extension(BASIC_CONSTRAINTS).and_then(parts).unwrap_or_default();
         let most_below = constraints.get(1).and_then(|length| u8::from_der(length).ok());
-        let is_unknown = |it: &Vec<&[u8]>| it.get(1) == Some(&TRUE) && !it[0].starts_with(STANDARD_EXTENSION);
         if now < not_before {
             Err(Error::CertNotValidYet { time: now, not_before })
         } else if now > not_after {
@@ -68,17 +94,51 @@ impl<'a> Certificate<'a> {
             Err(Error::EndEntityUsedAsCa)
         } else if most_below.is_some_and(|most| below > most.into()) {
             Err(Error::PathLenConstraintViolated)
-        } else if self.extensions.iter().any(is_unknown) {
+        } else {
+            self.check_form()
+        }
+    }
+
+    /// What Go asks of every certificate of a chain.
+    pub fn check_form(&self) -> Result<(), Error> {
+        let is_understood = |identifier: &[u8]| matches!(identifier.strip_prefix(STANDARD_EXTENSION), Some([number]) if UNDERSTOOD.contains(number));
+        if self.serial.first().is_none_or(|byte| byte & 0x80 != 0) {
+            Err(Error::InvalidSerialNumber)
+        } else if self.extensions.iter().any(|it| it.get(1) == Some(&TRUE) && !is_understood(it[0])) {
             Err(Error::UnsupportedCriticalExtension)
         } else {
             Ok(())
         }
     }
 
+    fn policies(&self) -> Vec<&'a [u8]> {
+        let listed = self.extension(POLICIES).and_then(parts).unwrap_or_default();
+        listed.into_iter().filter_map(|policy| parts(policy)?.first().copied()).collect()
+    }
+
+    /// Whether it demands a policy of a chain that has this many certificates below it.
+    fn demands_a_policy(&self, below: usize) -> bool {
+        let constraints = self.extension(POLICY_CONSTRAINTS).and_then(parts).unwrap_or_default();
+        let demand = constraints.into_iter().find(|field| field[0] == REQUIRE_EXPLICIT_POLICY_TAG);
+        demand.and_then(content).is_some_and(|exempt| matches!(exempt, [count] if usize::from(*count) <= below))
+    }
+
     fn extension(&self, number: u8) -> Option<&'a [u8]> {
         let identifier = [STANDARD_EXTENSION, &[number]].concat();
         content(self.extensions.iter().find(|fields| fields.first() == Some(&&identifier[..]))?.last()?)
     }
+}
+
+/// `chain` runs from the server up, without its root. Where Go would follow a mapping of policies, this refuses.
+pub fn meets_demanded_policy(chain: &[Certificate<'_>]) -> bool {
+    let has = |number: u8| chain.iter().any(|certificate| certificate.extension(number).is_some());
+    let allows_any = !has(INHIBIT_ANY_POLICY);
+    let is_shared = |policy: &[u8]| {
+        let covers = |own: &&[u8]| if *own == ANY_POLICY { allows_any } else { *own == policy };
+        chain.iter().all(|certificate| certificate.policies().iter().any(covers))
+    };
+    !chain.iter().enumerate().any(|(below, certificate)| certificate.demands_a_policy(below))
+        || (!has(POLICY_MAPPINGS) && chain.iter().flat_map(Certificate::policies).any(is_shared))
 }
 
 fn content(der: &[u8]) -> Option<&[u8]> {

@@ -16,6 +16,11 @@ fn provider() -> rustls::crypto::CryptoProvider {
     rustls::crypto::ring::default_provider()
 }
 
+/// Like Go, it passes over a block that it cannot read.
 fn certificates(pem: &[u8]) -> Option<Vec<CertificateDer<'static>>> {
-    CertificateDer::pem_slice_iter(pem).collect::<Result<Vec<_>, _>>().ok().filter(|found| !found.is_empty())
+    let text = String::from_utf8_lossy(pem);
+    let starts = Vec::from_iter(text.match_indices("-----BEGIN ").map(|(at, _)| at).chain([text.len()]));
+    let blocks = starts.windows(2).map(|ends| &text.as_bytes()[ends[0]..ends[1]]);
+    let found = Vec::from_iter(blocks.filter_map(|block| CertificateDer::from_pem_slice(block).ok()));
+    (!found.is_empty()).then_some(found)
 }

@@ -12,9 +12,12 @@ use rustls::{CertificateError, ClientConfig, DigitallySignedStruct, OtherError, 
 use webpki::{EndEntityCert, Error, KeyUsage, RawPublicKeyEntity, VerifiedPath};
 
 use super::Identity;
-use super::certificate::Certificate;
+use super::certificate::{Certificate, meets_demanded_policy};
 use super::signatures::SIGNATURES;
 use crate::cluster::connection::TransportError;
+
+/// webpki has no error for it, and never gives this one, as we pass it no revocation lists.
+const POLICY_NOT_MET: Error = Error::UnsupportedCrlVersion;
 
 #[derive(Debug)]
 pub struct Trust {
@@ -62,6 +65,7 @@ impl Trust {
         // Go lets a server's certificate say CA:TRUE, and webpki does not. So webpki judges a copy with that one flag
         // cleared, while the issuer's signature is checked against the original.
         let original = Certificate::parse(leaf).ok_or(Error::BadDer)?;
+        original.check_form()?;
         let mut copy = leaf.to_vec();
         if let Some(at) = original.authority_flag().and_then(|flag| leaf.element_offset(flag)) {
             copy[at] = 0;
@@ -87,11 +91,14 @@ impl Trust {
     /// webpki takes a trusted certificate for a bare key, and ignores key usage. Go checks every issuer in full.
     fn check_issuers(&self, path: &VerifiedPath<'_>, now: UnixTime) -> Result<(), Error> {
         let root = self.anchors.element_offset(path.anchor()).ok_or(Error::UnknownIssuer)?;
-        let issuers = path.intermediate_certificates().map(|it| it.der()).chain([self.listed[root].clone()]);
-        for (below, issuer) in issuers.enumerate() {
-            Certificate::parse(&issuer).ok_or(Error::BadDer)?.check_as_issuer(below, now)?;
-        }
-        Ok(())
+        let intermediates = path.intermediate_certificates().map(|it| it.der());
+        let all = Vec::from_iter(
+            [path.end_entity().der()].into_iter().chain(intermediates).chain([self.listed[root].clone()]),
+        );
+        let chain: Vec<_> =
+            all.iter().map(|der| Certificate::parse(der)).collect::<Option<_>>().ok_or(Error::BadDer)?;
+        chain[1..].iter().enumerate().try_for_each(|(below, issuer)| issuer.check_as_issuer(below, now))?;
+        if meets_demanded_policy(&chain[..chain.len() - 1]) { Ok(()) } else { Err(POLICY_NOT_MET) }
     }
 }
 
@@ -184,9 +191,14 @@ fn refusal(error: Error) -> rustls::Error {
         Error::CertNotValidForName(names) => {
             format!("is not valid for {}; it names [{}]", names.expected.to_str(), names.presented.join(", "))
         }
-        Error::EndEntityUsedAsCa | Error::PathLenConstraintViolated | Error::NameConstraintViolation => {
+        Error::EndEntityUsedAsCa | Error::PathLenConstraintViolated => {
             "is signed by a certificate that may not vouch for it".into()
         }
+        Error::NameConstraintViolation => {
+            "is signed by a certificate that may not vouch for its names, or that constrains names other than hosts and addresses, which we cannot check".into()
+        }
+        POLICY_NOT_MET => "lacks a certificate policy that its authority demands, or has it only by a mapping".into(),
+        Error::InvalidSerialNumber => "or its authority's has a negative serial number".into(),
         Error::RequiredEkuNotFoundContext(_) => "or its authority's is not meant for servers (serverAuth)".into(),
         Error::UnsupportedCertVersion => "is of X.509 version 1, which cannot name a host".into(),
         Error::UnsupportedCriticalExtension => "or its authority's has a critical extension that we do not know".into(),
