@@ -41,6 +41,7 @@ use crate::model::error::{Fatal, Why};
 use crate::model::item::Item;
 use crate::model::marks::Recreate;
 use crate::model::object::ObjectId;
+use crate::model::pace::give_way;
 use crate::release::journal::Journal;
 use crate::release::set::Set;
 use crate::rules::deletion::Intent;
@@ -211,6 +212,7 @@ pub async fn read_all<'a>(
     named().for_each(|(item, served)| store.prefetch(served, &item.id));
     let mut all = Vec::new();
     for (item, served) in &readable {
+        give_way().await;
         let read = store.read(|view| match view.object(served, &item.id) {
             Err(Blocked::Forbidden(_)) if may_hide => Ok(None),
             live => live,

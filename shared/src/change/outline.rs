@@ -21,6 +21,7 @@ use crate::model::marks::Recreate;
 use crate::model::mask::{masked, masked_pair};
 use crate::model::object::ObjectId;
 use crate::model::origin::Origin;
+use crate::model::pace::give_way;
 use crate::model::workload::{serves, template};
 use crate::rules::deletion::{Facts, Intent, release_id};
 use crate::rules::fields::{self, Difference, HandEdit};
@@ -128,6 +129,7 @@ impl Outline {
             look.map_err(|why| Fatal::failed(format!("{}: {}", change.items[at].id, why.message)))
         });
         for (&at, Look { foreseen, decision, entry, lacks_rights }) in shown.iter().zip(try_join_all(looks).await?) {
+            give_way().await;
             let item = &change.items[at];
             self.digest.add(change, at, &foreseen);
             self.lacks_rights |= lacks_rights;

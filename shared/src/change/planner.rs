@@ -16,6 +16,7 @@ use crate::model::item::{Item, Role};
 use crate::model::json::Json;
 use crate::model::loss::Loss;
 use crate::model::object::ObjectId;
+use crate::model::pace::give_way;
 use crate::release::set::Set;
 use crate::rules::order;
 use crate::session::Session;
@@ -110,6 +111,7 @@ impl<'a> Planner<'a> {
         }
         self.list(bystanders.iter().chain(&items));
         let store = self.read_ahead.take().unwrap_or_else(|| observe(session, &items));
+        give_way().await;
         let all_hooks = hooks::select(session, &store, &mut items, &bystanders).await?;
         self.config.stamp(&store, &mut items).await?;
         let set_id = self.set.map(|set| set.id.as_str());
@@ -131,7 +133,9 @@ impl<'a> Planner<'a> {
         // The prune at the end must know that everything is ready, and so must the end of a takeover.
         let wait = wait || self.set.is_some_and(Set::is_inheriting) || (self.pruner.is_some() && !early.is_all);
         let moving_services = moving_services(&store, &items).await?;
+        give_way().await;
         let plan = order::plan(&items, &order::Options { wait, remove_first, moving_services })?;
+        give_way().await;
         if let Some(set) = self.set {
             membership::check(session, set, &store, &items).await?;
         }

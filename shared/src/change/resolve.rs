@@ -14,6 +14,7 @@ use crate::model::item::{Item, Role};
 use crate::model::json::Json;
 use crate::model::marks::{self, Marks};
 use crate::model::object::{CRD_GROUP, CRD_KIND, ObjectId, split_api_version};
+use crate::model::pace::give_way;
 use crate::model::selector::Selector;
 use crate::rules::fields;
 use crate::session::Session;
@@ -115,6 +116,7 @@ impl<'a> Resolver<'a> {
         let mut seen: HashMap<ObjectId, usize> = HashMap::new();
         let mut backoff = Backoff::default();
         for document in documents {
+            give_way().await;
             let marks = if self.is_lenient { Marks::read_live(&document.body) } else { read_marks(&document)? };
             if marks.ignored && !(self.session.settings.restores && marks::is_rollback_hook(&document.body)) {
                 passed_over.push(document);

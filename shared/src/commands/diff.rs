@@ -2,6 +2,8 @@
 
 use std::cell::Cell;
 
+use futures::FutureExt;
+
 use super::apply;
 use crate::change::ApplySettings;
 use crate::change::outline::Outline;
@@ -44,7 +46,8 @@ pub(super) async fn run(session: &Session, diff: &Diff, input: Input) -> Result<
     }
     let is_validated = !session.settings.read_only && !outline.lacks_rights;
     let review = Review { outline: &outline, context: &session.api.connection.context, is_validated };
-    session.events.emit(Event::Output(review.print(diff.format, diff.color) + "\n"));
+    let text = session.attempt(review.print(diff.format, diff.color).map(Ok)).await?;
+    session.events.emit(Event::Output(text + "\n"));
     diff.has_changes.set(outline.has_changes());
     for (entry, failure) in outline.entries.iter().filter_map(|entry| Some((entry, entry.refusal.as_ref()?))) {
         let mut text = format!("{}: {}", entry.id, failure.why.message);

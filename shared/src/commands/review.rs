@@ -8,6 +8,7 @@ use crate::model::error::Fatal;
 use crate::model::event::Event;
 use crate::model::item::Role;
 use crate::model::loss::Loss;
+use crate::model::pace::give_way;
 
 /// Has the server validate the change, if a diff or a question is going to rest on that.
 pub(super) async fn prepare(change: &Change<'_>, shows_diff: bool, earlier: &Earlier) -> Result<(), Fatal> {
@@ -22,10 +23,14 @@ pub(super) async fn prepare(change: &Change<'_>, shows_diff: bool, earlier: &Ear
 }
 
 pub(super) async fn show_diff(change: &Change<'_>) -> Result<(), Fatal> {
-    let diffs = join_all((0..change.items.len()).map(|at| diff(change, at)));
-    let diffs = change.session.attempt(diffs.map(Ok)).await?;
-    diffs.into_iter().flatten().for_each(|event| change.session.events.emit(event));
-    Ok(())
+    let show = async {
+        for event in join_all((0..change.items.len()).map(|at| diff(change, at))).await.into_iter().flatten() {
+            give_way().await;
+            change.session.events.emit(event);
+        }
+        Ok(())
+    };
+    change.session.attempt(show).await
 }
 
 async fn diff(change: &Change<'_>, at: usize) -> Option<Event> {

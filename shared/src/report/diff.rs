@@ -10,6 +10,7 @@ use super::text::{Palette, Tone, escaped, escaped_json};
 use crate::change::outline::{Entry, Outline, Verb};
 use crate::model::mask::masked_pair;
 use crate::model::object::ObjectId;
+use crate::model::pace::give_way;
 use crate::model::text::{IN_PASSING, first_few};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
@@ -60,12 +61,12 @@ fn remarks(entry: &Entry, named: usize) -> Vec<String> {
 }
 
 impl Review<'_> {
-    pub fn print(&self, format: Format, color: bool) -> String {
+    pub async fn print(&self, format: Format, color: bool) -> String {
         match format {
-            Format::Diff => self.text(true, Palette(color)),
-            Format::Summary => self.text(false, Palette(color)),
-            Format::Markdown => markdown::page(self),
-            Format::Json => escaped_json(&json::object(self).to_string()),
+            Format::Diff => self.text(true, Palette(color)).await,
+            Format::Summary => self.text(false, Palette(color)).await,
+            Format::Markdown => markdown::page(self).await,
+            Format::Json => escaped_json(&json::object(self).await.to_string()),
         }
     }
 
@@ -101,9 +102,10 @@ impl Review<'_> {
         retired.chain(kept).chain(edits).collect()
     }
 
-    fn text(&self, with_diffs: bool, palette: Palette) -> String {
+    async fn text(&self, with_diffs: bool, palette: Palette) -> String {
         let mut lines = Vec::new();
         for entry in self.entries() {
+            give_way().await;
             let tone = match entry.verb {
                 Verb::Prune | Verb::Replace => Tone::Bad,
                 Verb::Update => Tone::Caution,

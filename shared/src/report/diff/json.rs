@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 use super::Review;
 use crate::change::outline::Entry;
 use crate::model::object::ObjectId;
+use crate::model::pace::give_way;
 
 /// `more`, with the object's identity and without the keys that have nothing to say.
 fn about(id: &ObjectId, mut more: Value) -> Value {
@@ -34,7 +35,12 @@ fn change(entry: &Entry) -> Value {
     about(&entry.id, change)
 }
 
-pub(super) fn object(Review { outline, context, is_validated }: &Review<'_>) -> Value {
+pub(super) async fn object(Review { outline, context, is_validated }: &Review<'_>) -> Value {
+    let mut changes = Vec::new();
+    for entry in &outline.entries {
+        give_way().await;
+        changes.push(change(entry));
+    }
     let kept = outline
         .kept
         .iter()
@@ -42,14 +48,16 @@ pub(super) fn object(Review { outline, context, is_validated }: &Review<'_>) -> 
     let edits = outline.hand_edits.iter().map(|(id, edit)| {
         about(id, json!({"group": id.group, "fields": edit.fields, "manager": edit.manager, "time": edit.time}))
     });
-    json!({
+    let mut object = json!({
         "digest": outline.digest(),
         "context": context,
         "validated": is_validated,
-        "changes": Vec::from_iter(outline.entries.iter().map(change)),
         "unchanged": outline.unchanged,
         "takesOverHelm": outline.retired,
         "kept": Vec::from_iter(kept),
         "addedByHand": Vec::from_iter(edits),
-    })
+    });
+    // The macro would copy them.
+    object["changes"] = changes.into();
+    object
 }

@@ -1,6 +1,7 @@
 //! Two states of an object as YAML, line beside line. Fields are paired by name before any text is compared, so the
 //! work grows with the size of the object, and not with its square.
 
+use std::collections::HashSet;
 use std::ops::Range;
 use std::rc::Rc;
 use std::time::{Duration, Instant};
@@ -9,7 +10,7 @@ use serde_json::Value;
 use similar::{Algorithm, DiffTag, capture_diff_slices_deadline};
 
 const CONTEXT: usize = 3;
-/// After this, a stretch of lines that have nothing in common is no longer searched for the shortest diff.
+/// After this, a stretch of lines that have little in common is no longer searched for the shortest diff.
 const LONGEST_SEARCH: Duration = Duration::from_secs(1);
 
 #[derive(Clone)]
@@ -51,6 +52,11 @@ pub(super) fn hunks(before: &Value, after: &Value) -> Vec<String> {
 }
 
 fn compare<T: Eq + std::hash::Hash>(old: &[T], new: &[T]) -> Vec<(DiffTag, Range<usize>, Range<usize>)> {
+    // The search is slowest where there is nothing to find.
+    let known: HashSet<_> = old.iter().collect();
+    if !new.iter().any(|it| known.contains(it)) {
+        return vec![(DiffTag::Replace, 0..old.len(), 0..new.len())];
+    }
     let steps = capture_diff_slices_deadline(Algorithm::Myers, old, new, Some(Instant::now() + LONGEST_SEARCH));
     steps.iter().map(|step| step.as_tag_tuple()).collect()
 }

@@ -3,6 +3,7 @@
 
 use super::{Review, lines, remarks};
 use crate::change::outline::{Entry, Verb};
+use crate::model::pace::give_way;
 use crate::report::text::escaped;
 
 /// GitHub's limit on a comment is in characters, of which none takes less than a byte.
@@ -58,9 +59,13 @@ fn folded(entry: &Entry, lines: &[String], shown: usize) -> String {
 
 /// Small diffs stay whole, and the large ones share what room is left. Also returns how many were shortened, and how
 /// many left out.
-fn diffs(entries: &[&Entry], mut room: usize) -> (String, usize, usize) {
+async fn diffs(entries: &[&Entry], mut room: usize) -> (String, usize, usize) {
     let hunks = |entry: &Entry| Vec::from_iter(lines::hunks(&entry.before, &entry.after).iter().map(|it| escaped(it)));
-    let mut all = Vec::from_iter(entries.iter().map(|entry| (*entry, hunks(entry))));
+    let mut all = Vec::new();
+    for &entry in entries {
+        give_way().await;
+        all.push((entry, hunks(entry)));
+    }
     all.retain(|(_, lines)| !lines.is_empty());
     let frames: usize = all.iter().map(|(entry, lines)| folded(entry, lines, 0).len()).sum();
     let sizes = Vec::from_iter(all.iter().map(|(_, lines)| size(lines)));
@@ -83,7 +88,7 @@ fn diffs(entries: &[&Entry], mut room: usize) -> (String, usize, usize) {
     (text, shortened, left_out)
 }
 
-pub(super) fn page(review: &Review<'_>) -> String {
+pub(super) async fn page(review: &Review<'_>) -> String {
     let caveat = if review.is_validated { "" } else { " Not validated by the server." };
     let (counts, context, digest) = (review.counts(), code(review.context), review.outline.digest());
     let mut page = format!("**{counts}** in context {context}.{caveat}\n\nDigest: `{digest}`\n");
@@ -99,7 +104,7 @@ pub(super) fn page(review: &Review<'_>) -> String {
     if notes_shown > 0 {
         page += &format!("\n{}", notes[..notes_shown].concat());
     }
-    let (diffs, shortened, left_out) = diffs(&entries, LIMIT.saturating_sub(page.len() + RESERVE));
+    let (diffs, shortened, left_out) = diffs(&entries, LIMIT.saturating_sub(page.len() + RESERVE)).await;
     page += &format!("\n{diffs}");
 
     let cuts = [
