@@ -81,7 +81,7 @@ impl Trial<'_> {
             (Work::Diff, _) => bulk::apply(kubeconfig, &self.with_other_data())?,
             (Work::Rollback, _) => {
                 self.measure(Work::Deploy, tool, kubeconfig, Launch::AsAUser)?;
-                self.ns.manifest_file(FILE, &self.with_other_data());
+                self.ns.manifest_file(FILE, self.with_other_data());
                 self.measure(Work::Deploy, tool, kubeconfig, Launch::AsAUser)?;
             }
             (Work::TimeOut | Work::Interrupt, _) => {
