@@ -128,22 +128,19 @@ impl Outline {
             let look = Box::pin(change.look_at(at, live)).await;
             look.map_err(|why| Fatal::failed(format!("{}: {}", change.items[at].id, why.message)))
         });
-        for (&at, Look { foreseen, decision, entry, lacks_rights }) in shown.iter().zip(try_join_all(looks).await?) {
+        for (&at, Look { action, entry, digest, hand_edits, lacks_rights }) in
+            shown.iter().zip(try_join_all(looks).await?)
+        {
             give_way().await;
             let item = &change.items[at];
-            self.digest.add(change, at, &foreseen);
+            self.digest.append(digest);
             self.lacks_rights |= lacks_rights;
-            match (entry, &decision.action) {
+            match (entry, action) {
                 (Some(entry), _) => self.entries.push(entry),
-                (None, Action::Keep(why)) => self.kept.push((item.id.clone(), why.clone())),
+                (None, Action::Keep(why)) => self.kept.push((item.id.clone(), why)),
                 (None, _) => self.unchanged += usize::from(item.role == Role::Apply),
             }
-            if let (Action::Leave | Action::Update, Some(live), Some(after)) =
-                (&decision.action, &decision.before, &foreseen.after)
-            {
-                let edits = fields::hand_edits(&item.body, live, after, &change.session.settings.manager);
-                self.hand_edits.extend(edits.into_iter().map(|edit| (item.id.clone(), edit)));
-            }
+            self.hand_edits.extend(hand_edits.into_iter().map(|edit| (item.id.clone(), edit)));
         }
         let kept = change.kept.iter().filter(|(item, _)| item.reported);
         self.kept.extend(kept.map(|(item, why)| (item.id.clone(), why.clone())));
@@ -164,11 +161,12 @@ impl Outline {
     }
 }
 
+/// It holds no copy of an unchanged object, as all looks are held at once.
 struct Look {
-    foreseen: Decision,
-    /// The best that we have.
-    decision: Decision,
+    action: Action,
     entry: Option<Entry>,
+    digest: Digest,
+    hand_edits: Vec<HandEdit>,
     lacks_rights: bool,
 }
 
@@ -196,7 +194,15 @@ impl Change<'_> {
             basis => Decision { basis: basis.clone(), ..self.with_schema_defaults(at, foreseen.clone()).await? },
         };
         let entry = self.entry(at, &decision, &foreseen).await?;
-        Ok(Look { foreseen, decision, entry, lacks_rights })
+        let mut digest = Digest::default();
+        digest.add(self, at, &foreseen);
+        let hand_edits = match (&decision.action, &decision.before, &foreseen.after) {
+            (Action::Leave | Action::Update, Some(live), Some(after)) => {
+                fields::hand_edits(&self.items[at].body, live, after, &self.session.settings.manager)
+            }
+            _ => Vec::new(),
+        };
+        Ok(Look { action: decision.action, entry, digest, hand_edits, lacks_rights })
     }
 
     async fn entry(&self, at: usize, decision: &Decision, foreseen: &Decision) -> Result<Option<Entry>, Why> {

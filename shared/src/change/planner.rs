@@ -7,7 +7,7 @@ use super::config::Config;
 use super::helm::Releases;
 use super::prune::Pruner;
 use super::resolve::{Resolved, Resolver, rough_id};
-use super::{ApplySettings, Change, Earlier, Prune, hooks, membership, namespaces, observe, read_all};
+use super::{ApplySettings, Change, Earlier, Preflight, Prune, hooks, membership, namespaces, observe, read_all};
 use crate::cluster::store::Store;
 use crate::input::Input;
 use crate::input::manifest::Document;
@@ -111,6 +111,12 @@ impl<'a> Planner<'a> {
         }
         self.list(bystanders.iter().chain(&items));
         let store = self.read_ahead.take().unwrap_or_else(|| observe(session, &items));
+        let custom = items.iter().filter(|item| item.resource.is_custom() && !item.has_generated_name());
+        let custom = Vec::from_iter(custom.map(|item| (item.resource.clone(), item.id.clone())));
+        // Without preflight they are read only at their turn, when the run may have repaired their CRD.
+        if !custom.is_empty() && settings.preflight != Preflight::Never {
+            store.prefetch_if_served(custom);
+        }
         give_way().await;
         let all_hooks = hooks::select(session, &store, &mut items, &bystanders).await?;
         self.config.stamp(&store, &mut items).await?;

@@ -7,6 +7,7 @@ mod outline;
 mod preflight;
 mod revision;
 pub(super) mod rollback;
+mod shelving;
 mod stages;
 mod trail;
 mod undo;
@@ -185,6 +186,10 @@ impl<'a> Run<'a> {
             return session.give_up();
         }
         if self.writes() {
+            // The end of a takeover may still change the set.
+            if takeover.is_none() {
+                self.shelve_ahead();
+            }
             session.attempt(verify(session, &self.ledgers, Standard::Exit)).await?;
         }
         self.end_takeover(takeover).await

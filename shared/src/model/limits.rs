@@ -10,7 +10,7 @@ pub const MAX_VALUES: usize = 4_000_000;
 pub const MAP_VALUES: usize = 10;
 
 /// What is left of the limits that all sources share.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Budget {
     pub bytes: usize,
     pub alias_bytes: usize,
@@ -30,6 +30,19 @@ impl Budget {
         };
         self.values = self.values.checked_sub(count).ok_or_else(too_many)?;
         Ok(())
+    }
+
+    /// What falls to one of several texts, by its length.
+    pub fn share(&self, length: usize, of: usize) -> Self {
+        let part = |all: usize| (all as u64 * length as u64 / of.max(1) as u64) as usize;
+        Self { bytes: part(self.bytes), alias_bytes: part(self.alias_bytes), values: part(self.values) }
+    }
+
+    /// Spends what was used of a share.
+    pub fn settle(&mut self, share: Self, left: Self) {
+        self.bytes -= share.bytes - left.bytes;
+        self.alias_bytes -= share.alias_bytes - left.alias_bytes;
+        self.values -= share.values - left.values;
     }
 
     /// Counts the values of valid JSON without building them: each follows a comma, a colon or an opening bracket.

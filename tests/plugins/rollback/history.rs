@@ -31,6 +31,22 @@ fn a_revision_says_who_did_what_and_a_run_without_changes_adds_none() {
 }
 
 #[test]
+fn a_run_that_fails_its_verification_keeps_no_manifests() {
+    let ns = cluster().namespace();
+    let start = ns.hold(Step::Start, "web");
+    let run = ns.spawn("ordered-apply", set(&ns, ""), [settings("1"), deployment("web")]);
+    run.await_stdout("configmap/settings created");
+    ns.await_any("pods", |_| true);
+    ns.delete("configmap/settings");
+    start.release();
+
+    run.finish().assert_exit(1).assert_stderr("changed while the run went on");
+
+    assert_eq!((&*outcomes(&ns), &revisions(&ns)[0]["restorable"]), ("failed", &json!(false)));
+    assert_eq!(history_secrets(&ns).len(), 0);
+}
+
+#[test]
 fn another_outcome_is_a_revision_but_no_other_state() {
     let ns = cluster().namespace();
     prune(&ns, "", [settings("1"), secret("a")]).assert_success();

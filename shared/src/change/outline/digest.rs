@@ -53,6 +53,10 @@ impl Digest {
         self.push(verb, id, manifest);
     }
 
+    pub(super) fn append(&mut self, other: Self) {
+        self.0.extend(other.0);
+    }
+
     fn push(&mut self, verb: Verb, id: &ObjectId, mut detail: Value) {
         detail.sort_all_objects();
         let record = json!([verb.word(), id.group, id.kind, id.namespace, id.name, detail]);

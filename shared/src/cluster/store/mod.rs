@@ -71,6 +71,17 @@ impl Store {
         self.feed_of(resource, id);
     }
 
+    /// The same for custom resources, once discovery shows their version. Their CRD takes far longer to read.
+    pub fn prefetch_if_served(self: &Rc<Self>, objects: Vec<(Rc<Resource>, ObjectId)>) {
+        let (store, api) = (Rc::downgrade(self), self.api.clone());
+        let prefetch = async move {
+            let (Ok(catalog), Some(store)) = (api.catalog().await, store.upgrade()) else { return };
+            let is_served = |resource: &Resource| catalog.exact(&resource.api_version(), &resource.kind).is_some();
+            objects.iter().filter(|(resource, _)| is_served(resource)).for_each(|(kind, id)| store.prefetch(kind, id));
+        };
+        self.reflectors.borrow_mut().push(spawn_local(prefetch));
+    }
+
     fn feed(&self, key: Key) -> Rc<Feed> {
         let mut feeds = self.feeds.borrow_mut();
         let feed = feeds.entry(key).or_insert_with_key(|key| {

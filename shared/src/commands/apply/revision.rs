@@ -4,10 +4,12 @@ use std::collections::{BTreeMap, HashSet};
 use std::rc::Rc;
 use std::time::Duration;
 
+use futures::future::OptionFuture;
 use tokio::task::{JoinHandle, spawn_local};
 use tokio::time::{sleep, timeout};
 
 use super::Run;
+use super::shelving::Shelved;
 use crate::change::Change;
 use crate::model::error::Fatal;
 use crate::model::item::{Item, Role};
@@ -18,7 +20,7 @@ use crate::rules::restore;
 use crate::session::Session;
 
 /// How long the history may hold up the exit once time is up.
-const GRACE: Duration = Duration::from_secs(3);
+pub(super) const GRACE: Duration = Duration::from_secs(3);
 /// How many Jobs a revision names.
 const JOBS: usize = 20;
 
@@ -29,6 +31,7 @@ pub(super) struct Chronicle {
     pub rollback: Option<(Revision, Snapshot)>,
     /// Once the run has a revision: the record's UID, and the task that signs and stores the revision.
     opened: Option<(String, JoinHandle<()>)>,
+    shelving: Option<JoinHandle<Shelved>>,
 }
 
 fn edit_newest(set: &Set, edit: impl FnOnce(&mut Revision)) {
@@ -136,21 +139,37 @@ impl Run<'_> {
         counts
     }
 
-    /// What is kept of the input. After a failure that is only its rollback hooks, for the way back from it.
-    fn snapshot(&mut self, set: &Set, ending: Ending) -> Option<Snapshot> {
-        let mut snapshot = match self.chronicle.rollback.take() {
-            Some((_, snapshot)) => return ending.is_good().then_some(snapshot),
-            None => std::mem::take(&mut self.trail.snapshot),
-        };
-        snapshot.field_manager.clone_from(&self.session.settings.manager);
-        if !ending.is_good() {
-            snapshot.stages.iter_mut().for_each(|stage| stage.manifests.clear());
-            return (snapshot.has_rollback_hooks() && ending != Ending::RolledBack).then_some(snapshot);
+    fn may_have_changed(&self) -> bool {
+        self.trail.has_changes() || (self.chronicle.opened.is_some() && self.trail.deeds().next().is_some())
+    }
+
+    /// The earlier state that the run leaves the set in, as far as that shows without comparing manifests.
+    fn evident_state(&self, earlier: &History, ending: Ending) -> Option<u64> {
+        // Such a run was on its way to another state, even if it has changed nothing yet.
+        let is_cut_short = !ending.is_good()
+            && (self.chronicle.opened.is_some() || !self.stages.is_empty() || !self.trail.hooks.is_empty());
+        match (&self.chronicle.rollback, ending) {
+            (Some((target, _)), _) if ending.is_good() => Some(target.state),
+            (_, Ending::RolledBack) => earlier.newest().map(|it| it.state),
+            _ => earlier.newest().filter(|_| !self.may_have_changed() && !is_cut_short).map(|it| it.state),
         }
-        let entries = self.ledgers.iter().flat_map(|ledger| &ledger.entries);
-        let named: HashSet<_> = entries.filter(|it| it.item.role == Role::Apply).map(|it| &it.item.id).collect();
-        snapshot.others = set.members().into_iter().map(|(id, _)| id).filter(|id| !named.contains(id)).collect();
-        Some(snapshot)
+    }
+
+    /// Stores the manifests while the run is verified, in the hope that it ends well.
+    pub(super) fn shelve_ahead(&mut self) {
+        if let (Some(set), Some((uid, _))) = (&self.chronicle.set, &self.chronicle.opened)
+            && self.trail.has_changes()
+        {
+            self.chronicle.shelving = Some(spawn_local(self.shelve(set, Ending::Ready, None, uid.clone(), false)));
+        }
+    }
+
+    async fn shelved(&mut self, set: &Rc<Set>, ending: Ending, evident_state: Option<u64>, uid: String) -> Shelved {
+        let ahead = OptionFuture::from(self.chronicle.shelving.take()).await;
+        match ahead {
+            Some(Ok(shelved)) if ending.is_good() => shelved,
+            _ => self.shelve(set, ending, evident_state, uid, ahead.is_some()).await,
+        }
     }
 
     /// Ends the run's revision, if it has earned one, and gives up the set.
@@ -171,22 +190,22 @@ impl Run<'_> {
     async fn close_revision(&mut self, set: &Rc<Set>, ending: Ending) -> Vec<serde_json::Value> {
         let (session, shelf, mut earlier) = (self.session, set.shelf(), set.history());
         earlier.revisions.pop_if(|_| self.chronicle.opened.is_some());
-        let has_changes =
-            self.trail.has_changes() || (self.chronicle.opened.is_some() && self.trail.deeds().next().is_some());
         let is_final = self.trail.written().any(|item| item.marks.point_of_no_return);
-        let is_due = has_changes || is_final || earlier.is_news(ending);
-        // Such a run was on its way to another state, even if it has changed nothing yet.
-        let is_cut_short = !ending.is_good()
-            && (self.chronicle.opened.is_some() || !self.stages.is_empty() || !self.trail.hooks.is_empty());
+        let is_due = self.may_have_changed() || is_final || earlier.is_news(ending);
+        let evident_state = self.evident_state(&earlier, ending);
         if is_due && self.chronicle.opened.is_none() {
             self.add_revision(set).await;
         }
         let limit = self.planner.settings.history.limit.filter(|limit| earlier.limit != Some(*limit));
         set.edit_history(|history| history.limit = limit.or(history.limit));
-        let list = async |is_needed: bool| if is_needed { shelf.list().await } else { Vec::new() };
         let Some((uid, mut signing)) = self.chronicle.opened.take() else {
             set.edit_history(History::trim);
-            return in_time(session, list(limit.is_some() && earlier.fault.is_none())).await.unwrap_or_default();
+            let may_have_too_many = limit.is_some() && earlier.fault.is_none();
+            return if may_have_too_many {
+                in_time(session, shelf.list()).await.unwrap_or_default()
+            } else {
+                Vec::new()
+            };
         };
         if !is_due {
             // What looked like a change has proved to be none.
@@ -196,35 +215,15 @@ impl Run<'_> {
             return Vec::new();
         }
 
-        let state = match (&self.chronicle.rollback, ending) {
-            (Some((target, _)), _) if ending.is_good() => Some(target.state),
-            (_, Ending::RolledBack) => earlier.newest().map(|it| it.state),
-            _ => earlier.newest().filter(|_| !has_changes && !is_cut_short).map(|it| it.state),
-        };
-        let history = set.history();
-        let (number, keeps_manifests) = (history.newest().map_or(0, |it| it.number), history.limit() > 0);
-        // Applying the last good input again, say to repair it, makes no new state.
-        let home = &set.parent.namespace;
-        let may_repeat = ending.is_good()
-            && self.chronicle.rollback.is_none()
-            && !self.trail.deeds().any(|deed| !deed.is_creation() && Snapshot::withholds(&deed.item.id, home));
-        let last_good = earlier.last_good().filter(|it| may_repeat && state != Some(it.state));
-        let snapshot = self.snapshot(set, ending).filter(|_| keeps_manifests);
-        let comparable = last_good.and_then(|last| Some((last, snapshot.clone()?)));
-        let repeated = async {
-            let (last, mut own) = comparable?;
-            own.withhold(home);
-            let stored = timeout(GRACE, shelf.load(last)).await.ok()?.ok()?;
-            stored.has_same_objects(&own).then_some(last.state)
-        };
-        let store = async { Some(shelf.store(number, snapshot?, &uid).await) };
-        let may_have_secrets =
-            earlier.revisions.iter().any(|it| it.place.is_some() || it.outcome == Ending::Interrupted);
-        let all = in_time(session, async { tokio::join!(store, list(may_have_secrets), repeated, &mut signing) }).await;
+        let number = set.history().newest().map_or(0, |it| it.number);
+        let all =
+            in_time(session, async { tokio::join!(self.shelved(set, ending, evident_state, uid), &mut signing).0 })
+                .await;
         signing.abort();
-        let state = all.as_ref().and_then(|(_, _, repeated, _)| *repeated).or(state);
-        let too_late = || ending.is_good().then(|| Err("the time is up".to_owned()));
-        let (stored, listed) = all.map_or_else(|| (too_late(), Vec::new()), |(stored, listed, ..)| (stored, listed));
+        let too_late =
+            || Shelved { stored: ending.is_good().then(|| Err("the time is up".into())), ..Shelved::default() };
+        let Shelved { stored, listed, repeated } = all.unwrap_or_else(too_late);
+        let state = repeated.or(evident_state);
         if let Some(Err(problem)) = &stored {
             session.events.warn(format!(
                 "revision {number} cannot be rolled back to, as its manifests could not be stored: {problem}\n\

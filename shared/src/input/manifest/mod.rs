@@ -1,5 +1,6 @@
 //! Reading input: manifests as kubectl reads them, piped result lines, selectors and the stages file.
 
+mod batch;
 mod document;
 mod download;
 mod files;

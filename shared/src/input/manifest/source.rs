@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use futures::channel::oneshot;
 
+use super::batch::Batch;
 use super::stages::{Stage, read_stages};
 use super::text::{Accept, Loaded, Reader};
 use super::{download, files};
@@ -99,9 +100,14 @@ async fn add(mut reader: Reader, bytes: Vec<u8>, name: String) -> Result<Reader,
 }
 
 fn add_files(mut reader: Reader, path: &Path, recursive: bool) -> Result<Reader, Fatal> {
+    let mut batch = Batch::default();
     for file in files::list(path, recursive)? {
-        reader.add(&files::read(&file, reader.budget.bytes)?, &file.to_string_lossy())?;
+        batch.push(file.to_string_lossy().into(), files::read(&file, reader.budget.bytes)?);
+        if batch.is_full() {
+            std::mem::take(&mut batch).add_to(&mut reader)?;
+        }
     }
+    batch.add_to(&mut reader)?;
     Ok(reader)
 }
 

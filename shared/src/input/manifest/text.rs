@@ -31,7 +31,7 @@ pub fn parse(bytes: &[u8], source_name: &str) -> Result<Vec<Document>, Fatal> {
 
 /// Gathers the content of any number of sources, under one set of limits.
 pub struct Reader {
-    accept: Accept,
+    pub accept: Accept,
     pub budget: Budget,
     pub loaded: Loaded,
     pub warnings: Vec<String>,
@@ -67,6 +67,15 @@ impl Reader {
             self.loaded.lines.truncate(lines);
             self.add_lines(&text, &source)
         })
+    }
+
+    /// Takes over what another reader has read.
+    pub fn append(&mut self, other: Self) {
+        let Loaded { documents, lines, explicitly_empty } = other.loaded;
+        self.loaded.documents.extend(documents);
+        self.loaded.lines.extend(lines);
+        self.loaded.explicitly_empty |= explicitly_empty;
+        self.warnings.extend(other.warnings);
     }
 
     fn add_manifests(&mut self, text: &str, source: &Origin) -> Result<(), Fatal> {
