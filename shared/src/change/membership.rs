@@ -1,10 +1,14 @@
 //! Records the items of an apply as members of its set before any is written, and finds the members again.
 
-use super::{Change, observe, read_all};
+use std::rc::Rc;
+
+use serde_json::Value;
+
+use super::{Change, observe, read_all, unless_held_up};
 use crate::cluster::Request;
 use crate::cluster::store::Store;
 use crate::model::catalog::built_in;
-use crate::model::error::Fatal;
+use crate::model::error::{Fatal, Why};
 use crate::model::item::{Item, Role};
 use crate::model::json::Json;
 use crate::model::marks::{PART_OF, Recreate, SET_ID};
@@ -16,10 +20,21 @@ fn joining(items: &[Item]) -> Vec<&Item> {
     items.iter().filter(|item| item.role == Role::Apply && item.origin.is_some() && !item.is_hook()).collect()
 }
 
+/// One that cannot be read yet is recorded as pending, and its write looks again whether another set has it.
+async fn read_joining(store: &Store, members: &[&Item]) -> Result<Vec<Option<Rc<Value>>>, Why> {
+    let of_sort = |is_custom: bool| members.iter().copied().filter(move |item| item.resource.is_custom() == is_custom);
+    let read = async |is_custom: bool| {
+        let lives = unless_held_up(is_custom, read_all(store, of_sort(is_custom), false)).await;
+        lives.unwrap_or(Ok(Vec::new())).map(Vec::into_iter)
+    };
+    let (mut built_in, mut custom) = tokio::try_join!(read(false), read(true))?;
+    Ok(members.iter().map(|item| if item.resource.is_custom() { custom.next() } else { built_in.next() }?).collect())
+}
+
 /// Refuses items that cannot become members.
 pub(super) async fn check(session: &Session, set: &Set, store: &Store, items: &[Item]) -> Result<(), Fatal> {
     let members = joining(items);
-    for (item, live) in members.iter().zip(read_all(store, members.iter().copied(), false).await?) {
+    for (item, live) in members.iter().zip(read_joining(store, &members).await?) {
         let (id, place) = (&item.id, item.origin.as_ref().map(ToString::to_string).unwrap_or_default());
         if *id == set.parent {
             return Err(Fatal::input(format!(
@@ -58,7 +73,7 @@ async fn name_of_set(session: &Session, set_id: &str, likely: [&String; 2]) -> S
 pub async fn record(change: &Change<'_>) -> Result<(), Fatal> {
     let Some(set) = change.set else { return Ok(()) };
     let members = joining(&change.items);
-    for (item, live) in members.iter().zip(read_all(&change.store, members.iter().copied(), false).await?) {
+    for (item, live) in members.iter().zip(read_joining(&change.store, &members).await?) {
         // Pending, if this run may give it a new UID and be killed before it can say so.
         let may_be_replaced = item.marks.recreate.max(change.recreate) != Recreate::Never;
         let uid = live.filter(|live| !live.is_terminating() && !may_be_replaced).map(|live| live.uid().to_owned());

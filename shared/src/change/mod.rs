@@ -29,6 +29,7 @@ use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 
 use serde_json::Value;
+use tokio::time::timeout;
 
 pub use self::decision::{Action, Basis, Decision};
 pub use self::planner::{Planner, Prepared};
@@ -36,6 +37,7 @@ pub use self::preflight::Earlier;
 pub use self::prune::Pruner;
 use self::removal::{Inspector, Removal, Survey};
 pub use self::settings::{ApplySettings, Preflight, Prune, RevisionSettings};
+use crate::cluster::patience;
 use crate::cluster::store::{Blocked, Store};
 use crate::model::error::{Fatal, Why};
 use crate::model::item::Item;
@@ -220,4 +222,9 @@ pub async fn read_all<'a>(
         all.push(if item.has_generated_name() { None } else { read.await? });
     }
     Ok(all)
+}
+
+/// Gives up on reading a custom resource, which may be unreadable until this very run has repaired its conversion webhook.
+async fn unless_held_up<T>(is_custom: bool, reading: impl Future<Output = T>) -> Option<T> {
+    if is_custom { timeout(patience::PREVIEW, reading).await.ok() } else { Some(reading.await) }
 }

@@ -1,9 +1,8 @@
 //! Decides for all objects at once, before anything is written, and tells final refusals from curable ones.
 
 use futures::future::join_all;
-use tokio::time::timeout;
 
-use super::{Action, Basis, Change, Decision, admission};
+use super::{Action, Basis, Change, Decision, admission, unless_held_up};
 use crate::cluster::patience;
 use crate::model::api_error::ApiError;
 use crate::model::failure::Failure;
@@ -43,12 +42,8 @@ impl Change<'_> {
         let to_apply = (0..self.items.len()).filter(|&at| self.items[at].role == Role::Apply).filter(is_unread);
         join_all(to_apply.map(async |at| {
             let item = &self.items[at];
-            let compared = Box::pin(self.compare(at));
-            // A custom kind may be unreadable until this very run has repaired its conversion webhook.
-            let decision = match item.resource.is_custom() {
-                true => timeout(patience::PREVIEW, compared).await.ok().and_then(Result::ok),
-                false => compared.await.ok(),
-            };
+            let decision =
+                unless_held_up(item.resource.is_custom(), Box::pin(self.compare(at))).await.and_then(Result::ok);
             let unreadable = || Basis::Provisional { until: "it can be read".into(), needs: Vec::new() };
             self.decisions[at].replace(decision.unwrap_or_else(|| Decision::unproved(item, None, unreadable())));
         }))

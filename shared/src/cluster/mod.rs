@@ -9,6 +9,7 @@ mod mask;
 mod request;
 mod retry;
 pub mod store;
+mod subject;
 
 pub use self::api::{Api, Reply};
 pub use self::request::{DeleteOptions, Request};

@@ -6,10 +6,9 @@ use std::time::Duration;
 use bytes::Bytes;
 use http::Method;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
-use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::list::Metadata;
+use super::subject::Subject;
 use crate::model::catalog::Resource;
 use crate::model::json::Json;
 use crate::model::object::ObjectId;
@@ -28,8 +27,7 @@ pub struct Request {
     pub(super) body: Bytes,
     /// The object that waits while the request is tried again.
     pub(super) about: Option<ObjectId>,
-    /// The name of the one object that is asked about; empty if the server is to choose it.
-    subject: Option<String>,
+    subject: Option<Subject>,
     /// The object that the write changes, whose values an answer may quote.
     pub(super) previous: Option<Rc<Value>>,
     pub(super) patience: Option<Duration>,
@@ -45,18 +43,6 @@ pub struct DeleteOptions {
     /// The server keeps the object until its dependents are gone.
     pub foreground: bool,
     pub grace_period: Option<u32>,
-}
-
-#[derive(Deserialize)]
-struct Answer {
-    kind: String,
-    #[serde(default)]
-    metadata: Metadata,
-}
-
-#[derive(Deserialize)]
-struct Verdict {
-    status: Option<String>,
 }
 
 fn collection_path(resource: &Resource, namespace: &str) -> String {
@@ -96,7 +82,7 @@ impl Request {
 
     pub fn get(resource: &Resource, namespace: &str, name: &str) -> Self {
         let path = format!("{}/{}", collection_path(resource, namespace), utf8_percent_encode(name, PATH_SEGMENT));
-        Self { subject: Some(name.into()), ..Self::raw(path) }
+        Self { subject: Some(Subject::Named(resource.id(namespace, name))), ..Self::raw(path) }
     }
 
     fn write(self, method: Method, id: &ObjectId, content_type: &'static str, body: &Value) -> Self {
@@ -128,7 +114,11 @@ impl Request {
 
     pub fn create(resource: &Resource, id: &ObjectId, body: &Value, manager: &str) -> Self {
         let request = Self::list(resource, &id.namespace).write(Method::POST, id, JSON, body).managed(manager);
-        Self { repeatable: !body.name().is_empty(), subject: Some(body.name().into()), ..request }
+        let subject = match (body.name(), body.has("metadata.generateName")) {
+            ("", true) => Subject::Generated(id.clone()),
+            (name, _) => Subject::Named(resource.id(&id.namespace, name)),
+        };
+        Self { repeatable: !body.name().is_empty(), subject: Some(subject), ..request }
     }
 
     pub fn update(resource: &Resource, id: &ObjectId, body: &Value, manager: &str) -> Self {
@@ -210,13 +200,8 @@ impl Request {
 
     /// Whether a successful answer can be the API server's. A gateway's login page comes with a 200 too.
     pub(super) fn is_answered_by(&self, body: &[u8]) -> bool {
-        let Some(name) = &self.subject else { return true };
-        let Ok(Answer { kind, metadata }) = serde_json::from_slice(body) else { return false };
-        if kind == "Status" && metadata.name.is_empty() {
-            let is_success = |verdict: Verdict| verdict.status.is_none_or(|status| status == "Success");
-            return self.method == Method::DELETE && serde_json::from_slice(body).is_ok_and(is_success);
-        }
-        name.is_empty() || metadata.name == *name
+        let Some(subject) = &self.subject else { return true };
+        subject.is_shown_by(body) || (self.method == Method::DELETE && subject.is_reported_deleted_by(body))
     }
 
     pub(super) fn uri(&self) -> String {

@@ -44,6 +44,30 @@ fn what_holds_or_owns_a_marked_resource_stays_while_that_cannot_be_listed() {
 }
 
 #[test]
+fn a_set_can_repair_the_crd_that_keeps_its_resources_from_being_read() {
+    let ns = cluster().namespace();
+    let widget = |size: u32| ns.custom("Widget", "a").set("spec.size", size);
+    prune(&ns, "", [ns.crd("Widget"), widget(1)]).assert_success();
+    let (is_repaired, group) = (AtomicBool::new(false), ns.group());
+    let proxy = ns.proxy(move |request| {
+        is_repaired.fetch_or(request.is_write() && request.path.contains("definitions/"), Ordering::SeqCst);
+        let is_broken = request.path.starts_with(&format!("/apis/{group}/")) && !is_repaired.load(Ordering::SeqCst);
+        is_broken.then(|| Response::failure(500, "", "conversion webhook failed: connection refused"))
+    });
+    let command = ns.command("ordered-apply").args(format!("-n {ns} --applyset app --prune"));
+
+    let input = [ns.crd("Widget").label("repaired", "yes"), widget(2)];
+    command
+        .manifests(input)
+        .kubeconfig(proxy.kubeconfig())
+        .run()
+        .assert_success()
+        .assert_result("widget/a", "configured");
+
+    prune(&ns, "", ns.crd("Widget")).assert_success().assert_result("widget/a", "pruned");
+}
+
+#[test]
 fn with_the_flag_unknown_marks_are_no_reason_to_wait() {
     let ns = cluster().namespace();
     let crd = install_crd(&ns, "Widget");

@@ -1,5 +1,8 @@
 //! What changes while a run goes on is noticed before the prune, and before exit 0.
 
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
 use super::*;
 
 #[test]
@@ -25,6 +28,28 @@ fn a_successor_that_vanishes_or_fails_meanwhile_stops_the_prune() {
             .assert_stderr(victim.split_once('/').unwrap().1);
         assert_intact(&ns, "deployment/blue");
     }
+}
+
+#[test]
+fn a_watch_that_cannot_be_reopened_vouches_for_nothing() {
+    let ns = cluster().namespace();
+    let is_down = Arc::new(AtomicBool::new(false));
+    let (flag, job_runs) = (is_down.clone(), ns.hold(Step::Run, "check"));
+    let is_theirs = |request: &Request| request.is_watch() && request.path.ends_with("/deployments");
+    let proxy =
+        ns.proxy(move |it| (is_theirs(it) && flag.load(Ordering::SeqCst)).then(|| Response::too_many_requests(1)));
+    let command = ns.command("ordered-apply").manifests([deployment("web"), wave(job("check"), 1)]);
+    let run = command.kubeconfig(proxy.kubeconfig()).spawn();
+    ns.await_object("job/check", |_| true);
+
+    is_down.store(true, Ordering::SeqCst);
+    proxy.take_requests();
+    proxy.cut_connections();
+    proxy.await_request(is_theirs);
+    ns.delete("deployment/web");
+    job_runs.release();
+
+    run.finish().assert_exit(1).assert_stderr("something has deleted it");
 }
 
 #[test]

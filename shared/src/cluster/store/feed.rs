@@ -71,6 +71,8 @@ pub struct Feed {
     pub listed_at: Cell<Instant>,
     /// Someone waits on it. Until then it is not worth a watch.
     pub followed: Cell<bool>,
+    /// When its watch last delivered anything, unless that watch has ended.
+    pub heard_at: Cell<Option<Instant>>,
     pub must_relist: Cell<bool>,
     pub demand: Notify,
     waiters: RefCell<HashMap<Topic, HashMap<usize, Weak<Notify>>>>,
@@ -113,6 +115,7 @@ impl Feed {
             contents: RefCell::default(),
             listed_at: Cell::new(Instant::now()),
             followed: Cell::new(false),
+            heard_at: Cell::default(),
             must_relist: Cell::new(false),
             demand: Notify::new(),
             waiters: RefCell::default(),

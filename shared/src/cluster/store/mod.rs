@@ -156,9 +156,9 @@ impl Store {
         self.feed_of(resource, id).follow();
     }
 
-    /// Whether a watch keeps what we hold of an object current.
-    pub fn is_watched(&self, resource: &Rc<Resource>, id: &ObjectId) -> bool {
-        self.feed_of(resource, id).followed.get()
+    /// When a watch last showed that what we hold of an object is current. A silent one may be dead.
+    pub fn heard_at(&self, resource: &Rc<Resource>, id: &ObjectId) -> Option<Instant> {
+        self.feed_of(resource, id).heard_at.get()
     }
 
     /// Catches up on an object whose list has grown old while nobody watched it.

@@ -192,7 +192,9 @@ impl Reflector {
         let mut backoff = Backoff::default();
         while self.may_watch && !self.version.is_empty() {
             let started = Instant::now();
-            match self.watch().await {
+            let ending = self.watch().await;
+            self.feed.heard_at.take();
+            match ending {
                 Ok(()) if started.elapsed() > POLL_INTERVAL => backoff = Backoff::default(),
                 Ok(()) => backoff.pause().await,
                 Err(error) if error.is_filling_cache() && backoff.again(patience::DISCOVERY).await => {}
@@ -244,6 +246,7 @@ impl Reflector {
             if event.r#type == "DELETED" { self.feed.remove(object) } else { self.feed.upsert(object) }
         }
         self.version = metadata.resource_version;
+        self.feed.heard_at.set(Some(Instant::now()));
         Ok(())
     }
 }

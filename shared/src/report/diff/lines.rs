@@ -51,7 +51,7 @@ pub(super) fn hunks(before: &Value, after: &Value) -> Vec<String> {
     text
 }
 
-fn compare<T: Eq + std::hash::Hash>(old: &[T], new: &[T]) -> Vec<(DiffTag, Range<usize>, Range<usize>)> {
+fn compare(old: &[&str], new: &[&str]) -> Vec<(DiffTag, Range<usize>, Range<usize>)> {
     // The search is slowest where there is nothing to find.
     let known: HashSet<_> = old.iter().collect();
     if !new.iter().any(|it| known.contains(it)) {
@@ -132,6 +132,7 @@ fn paired<'a>(old: &'a [Value], new: &'a [Value]) -> Vec<Sides<'a>> {
     }
     let identity = |item: &Value| item_name(item).map_or_else(|| item.to_string(), |(_, name)| name.to_owned());
     let [old_names, new_names] = [old, new].map(|list| Vec::from_iter(list.iter().map(identity)));
+    let [old_names, new_names] = [&old_names, &new_names].map(|names| Vec::from_iter(names.iter().map(String::as_str)));
     let mut pairs = Vec::new();
     for (_, removed, added) in compare(&old_names, &new_names) {
         if removed.len() == added.len() {
