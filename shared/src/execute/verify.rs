@@ -131,9 +131,9 @@ impl Claim<'_> {
 
     fn may_be_stale(&self, last_active: Option<Instant>) -> bool {
         let Entry { item, write, .. } = self.entry;
-        let answered = write.as_ref().and_then(|write| write.answered);
-        let known = answered.max(self.store().heard_at(&item.resource, &item.id)).unwrap_or(self.ledger.began);
-        last_active.is_some_and(|active| known < active) || known.elapsed() > RECENT
+        let known = write.as_ref().and_then(|write| write.answered).unwrap_or(self.ledger.began);
+        let is_old = last_active.is_some_and(|active| known < active) || known.elapsed() > RECENT;
+        is_old && self.store().heard_at(&item.resource, &item.id).is_none_or(|heard| heard.elapsed() > RECENT)
     }
 
     /// Of an object that was not waited for, the status says nothing that we promised.

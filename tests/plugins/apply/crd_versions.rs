@@ -98,4 +98,6 @@ fn a_resource_that_is_stored_in_a_dropped_version_fails_at_once() {
     eventually(|| read(&ns, "v2", "a")["code"] == 500);
 
     ns.run(APPLY, TIMEOUT, thing(&ns, "v2", "a", 2)).assert_exit(1).assert_stderr("invalid group/version");
+    // In older versions, a kind that cannot be listed stops the garbage collector for the whole cluster.
+    apply(&ns, crd_with(&ns, &["v1", "v2"]));
 }

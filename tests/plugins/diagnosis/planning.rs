@@ -44,6 +44,9 @@ fn a_wave_that_needs_a_key_from_a_later_wave_fails_but_one_that_gets_it_elsewher
 #[test]
 fn a_policys_parameter_and_what_it_judges_can_change_together() {
     let ns = cluster().namespace();
+    if !has_admission_policies(&ns) {
+        return;
+    }
     let name = &ns.unique("limit");
     let admission = |kind, spec| object("admissionregistration.k8s.io/v1", kind, name).set("spec", spec);
     let policy = json!({

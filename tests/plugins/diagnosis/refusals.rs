@@ -70,6 +70,9 @@ fn a_webhook_that_does_not_answer_is_followed_to_its_service() {
 #[test]
 fn a_controller_that_may_not_delete_its_old_pods_says_so() {
     let ns = cluster().namespace();
+    if !has_admission_policies(&ns) {
+        return;
+    }
     let (name, workloads) = (&ns.unique("keep"), [deployment("web"), stateful_set("db")]);
     ns.run("ordered-apply", [], &workloads).assert_success();
     let admission = |kind, spec| object("admissionregistration.k8s.io/v1", kind, name).set("spec", spec);

@@ -110,7 +110,7 @@ fn a_webhooks_freeze_violation_or_outage_is_no_reason() {
 #[test]
 fn an_admission_policys_freeze_is_no_reason() {
     let ns = cluster().namespace();
-    if ns.cluster().minor_version() < 30 {
+    if !has_admission_policies(&ns) {
         return;
     }
     install(&ns, &[config_map("plain"), frozen("sealed", "old")]);

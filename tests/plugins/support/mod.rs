@@ -25,6 +25,15 @@ pub fn exclusive_cluster() -> Exclusive {
     Cluster::exclusive(plugin_directory())
 }
 
+/// They came with Kubernetes 1.30.
+pub fn has_admission_policies(ns: &Namespace) -> bool {
+    let has_them = ns.cluster().minor_version() >= 30;
+    if !has_them {
+        eprintln!("skipped: this Kubernetes has no admission policies");
+    }
+    has_them
+}
+
 pub fn plugin_directory() -> &'static Path {
     Path::new(env!("CARGO_BIN_EXE_kubectl-ordered_apply")).parent().unwrap()
 }

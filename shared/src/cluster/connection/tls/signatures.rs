@@ -3,10 +3,10 @@
 use std::sync::LazyLock;
 
 use p521::ecdsa::signature::hazmat::PrehashVerifier;
+use ring::digest::{SHA256, SHA384, SHA512, digest};
 use rustls::SignatureScheme;
 use rustls::crypto::WebPkiSupportedAlgorithms;
 use rustls::pki_types::{AlgorithmIdentifier, InvalidSignature, SignatureVerificationAlgorithm, alg_id};
-use sha2::{Digest, Sha256, Sha384, Sha512};
 
 type Algorithm = &'static dyn SignatureVerificationAlgorithm;
 
@@ -54,9 +54,9 @@ impl SignatureVerificationAlgorithm for Ecdsa {
     fn verify_signature(&self, key: &[u8], message: &[u8], signature: &[u8]) -> Result<(), InvalidSignature> {
         // Zeros in front leave the number as it is, and the P-521 verifier refuses a hash as short as SHA-256's.
         let hash = match self.1 {
-            Hash::Sha256 => [&[0; 32][..], &Sha256::digest(message)[..]].concat(),
-            Hash::Sha384 => Sha384::digest(message).to_vec(),
-            Hash::Sha512 => Sha512::digest(message).to_vec(),
+            Hash::Sha256 => [&[0; 32][..], digest(&SHA256, message).as_ref()].concat(),
+            Hash::Sha384 => digest(&SHA384, message).as_ref().to_vec(),
+            Hash::Sha512 => digest(&SHA512, message).as_ref().to_vec(),
         };
         macro_rules! verify_on {
             ($curve:ident) => {
