@@ -146,7 +146,7 @@ fn check_histories(bases: &[Value], seed: u64, steps: usize) {
 
 #[test]
 fn any_history_ends_as_a_fresh_creation_would() {
-    let bases = [
+    let mut bases = vec![
         idle_deployment("a"),
         idle_deployment("b"),
         stateful_set_with_claim("c").set("spec.replicas", 0),
@@ -154,6 +154,8 @@ fn any_history_ends_as_a_fresh_creation_would() {
         service("e"),
         service("f"),
     ];
+    // A clash shows only in the server's refusal, and older servers do not validate a StatefulSet's Pod template.
+    bases.retain(|base| base["kind"] != "StatefulSet" || cluster().minor_version() >= 34);
     seeds(3).for_each(|seed| check_histories(&bases, seed, 12));
 }
 
