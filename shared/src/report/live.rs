@@ -3,7 +3,7 @@
 use std::cell::Cell;
 use std::time::Duration;
 
-use dialoguer::console::{Term, measure_text_width, truncate_str};
+use console::{Term, measure_text_width, truncate_str};
 use tokio::time::Instant;
 
 use super::text::escaped;

@@ -1,6 +1,6 @@
 //! Text that is safe to show, and its colours.
 
-use dialoguer::console::strip_ansi_codes;
+use console::strip_ansi_codes;
 use owo_colors::OwoColorize;
 
 use crate::model::event::PlanRow;

@@ -78,12 +78,26 @@ fn on_a_terminal_it_asks_first_even_with_a_pipe() {
         run.finish()
     };
 
-    answer("n\n").assert_exit(1);
+    for refusal in ["n\n", "\n", "kubectl get deploy\n", "y\x04\x04"] {
+        answer(refusal).assert_exit(1);
+    }
     assert_untouched(&ns, "configmap/a");
-    answer("y\n").assert_success();
+    answer("YES\n").assert_success();
     ns.command("ordered-delete").args("cm/b --yes").on_terminal().run().assert_success();
 
     assert!(!ns.exists("configmap/a") && !ns.exists("configmap/b"));
+}
+
+#[test]
+fn what_was_typed_before_the_question_is_no_answer() {
+    let ns = cluster().namespace();
+    install(&ns, &[config_map("a")]);
+    // The first line lets the command start, and the second is left waiting in the terminal.
+    let run = ns.shell("read -r _; kubectl ordered-delete cm/a").on_terminal().spawn();
+    run.press("go\ny\n").await_stderr("Go ahead?").press("\n");
+
+    run.finish().assert_exit(1);
+    assert_untouched(&ns, "configmap/a");
 }
 
 #[test]

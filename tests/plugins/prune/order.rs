@@ -120,7 +120,7 @@ fn on_a_terminal_the_prune_is_confirmed_before_anything_changes() {
     let answer = |keys: &str| {
         let command = ns.command("ordered-apply").args(set(&ns, "--prune")).manifests(config_maps("a new"));
         let run = command.on_terminal().spawn();
-        run.await_stderr("prune configmap/old").press(keys);
+        run.await_stderr("prune configmap/old").await_stderr("Go ahead?").press(keys);
         run.finish()
     };
     answer("n\n").assert_exit(1);

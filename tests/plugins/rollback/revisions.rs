@@ -37,7 +37,7 @@ fn a_terminal_is_asked_once() {
     let run = ns.command("ordered-rollback").args(set(&ns, "")).on_terminal().spawn();
     run.await_stderr("roll back the set app to revision 1").await_stderr("prune configmap/new");
     assert_eq!(setting(&ns), "2");
-    run.press("y\n");
+    run.await_stderr("Go ahead?").press("y\n");
 
     run.finish().assert_success();
     assert_eq!(setting(&ns), "1");

@@ -134,7 +134,7 @@ fn a_point_of_no_return_stops_an_undo_and_makes_a_rollback_ask() {
     prune(&ns, ATOMIC, [settings("2"), migration, failing_job()]).assert_exit(1).assert_stderr("point of no return");
     roll_back(&ns, "").assert_exit(1).assert_stderr("revision 3 wrote job.batch/migrate").assert_stderr("--yes");
     let asking = ns.command("ordered-rollback").args(set(&ns, "")).on_terminal().spawn();
-    asking.await_stderr("across a point of no return").press("n\n");
+    asking.await_stderr("across a point of no return").await_stderr("Go ahead?").press("n\n");
     asking.finish().assert_exit(1);
     assert_eq!(setting(&ns), "2");
 
