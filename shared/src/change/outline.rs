@@ -1,4 +1,4 @@
-//! A whole run as a reviewer sees it. Every object in it is masked.
+//! A whole run as a reviewer sees it.
 
 mod digest;
 mod sides;
@@ -18,7 +18,7 @@ use crate::model::failure::Failure;
 use crate::model::item::{Item, Role};
 use crate::model::json::Json;
 use crate::model::marks::Recreate;
-use crate::model::mask::{masked, masked_pair};
+use crate::model::mask::{KnownSecrets, masked_pair};
 use crate::model::object::ObjectId;
 use crate::model::origin::Origin;
 use crate::model::pace::give_way;
@@ -115,6 +115,16 @@ impl Outline {
         self.retired.is_some() || self.entries.iter().any(|entry| entry.verb != Verb::Run)
     }
 
+    /// Comes last, since any stage may hold the Secret whose value another repeats.
+    pub async fn mask(&mut self, secrets: &KnownSecrets) {
+        for entry in &mut self.entries {
+            give_way().await;
+            (entry.before, entry.after) = masked_pair(&entry.before, &entry.after, secrets);
+            let refusal = entry.refusal.iter_mut().map(|failure| &mut failure.why.message);
+            refusal.chain(&mut entry.reason).for_each(|text| *text = secrets.redact(text));
+        }
+    }
+
     pub fn retire(&mut self, release: &str) {
         self.digest.add_manifest(Verb::Prune, &release_id("", release), &Value::Null);
         self.retired = Some(release.into());
@@ -157,7 +167,7 @@ impl Outline {
         let (id, body) = (rough_id(document, namespace), &document.body);
         self.digest.add_manifest(Verb::Create, &id, body);
         let entry = Entry::new(id, body.text("apiVersion").into(), Verb::Create);
-        self.entries.push(Entry { after: masked(body), until: Some("its APIService is available".into()), ..entry });
+        self.entries.push(Entry { after: body.clone(), until: Some("its APIService is available".into()), ..entry });
     }
 }
 
@@ -232,8 +242,7 @@ impl Change<'_> {
         };
         let deletes = matches!(decision.action, Action::Replace(_) | Action::Delete);
         if verb != Verb::Run {
-            let (before, after) = self.sides(at, decision, foreseen.after.as_deref()).await;
-            (entry.before, entry.after) = masked_pair(&before, &after);
+            (entry.before, entry.after) = self.sides(at, decision, foreseen.after.as_deref()).await;
         }
         entry.restarts_pods = match decision.action {
             Action::Update | Action::Replace(Grounds::Growth) => rolls(&item.id, &entry.before, &entry.after),

@@ -102,6 +102,7 @@ impl<'a> Resolver<'a> {
     }
 
     pub async fn resolve(&mut self, mut documents: Vec<Document>) -> Result<Resolved, Fatal> {
+        documents.iter().for_each(|document| self.session.events.secrets().learn(&document.body));
         let is_selected = |document: &Document| {
             self.selector.as_ref().is_none_or(|it| it.matches(document.body.at("metadata.labels")))
         };

@@ -85,19 +85,20 @@ impl Invocation {
 
     /// Someone is there to answer if stderr is a terminal, and stdin is one too or only carries the manifests.
     fn can_ask(&self) -> bool {
-        let has_keyboard = || std::fs::File::open(if cfg!(windows) { "CONIN$" } else { "/dev/tty" }).is_ok();
+        let has_keyboard = || report::keyboard().is_ok();
         std::io::stderr().is_terminal() && (std::io::stdin().is_terminal() || (self.reads_stdin() && has_keyboard()))
     }
 
     async fn run(&self, reporter: &Reporter) -> Exit {
+        let events = reporter.events();
         let ending = |fatal: Fatal| {
-            reporter.events().error(fatal.message);
+            events.error(fatal.message);
             fatal.exit
         };
-        arguments::warnings().iter().for_each(|warning| reporter.events().warn(warning));
+        arguments::warnings().iter().for_each(|warning| events.warn(warning));
         let stop: Rc<Stop> = Rc::default();
         signals::forward(&stop);
-        let (exit, time_left) = match self.open(reporter, stop.clone()).await {
+        let (exit, time_left) = match self.open(reporter, events.clone(), stop.clone()).await {
             Ok(Some((session, input))) => {
                 let outcome = commands::run(&session, &self.command, input).await;
                 let exit = match (outcome.map_err(ending), session.exit()) {
@@ -131,8 +132,13 @@ impl Invocation {
         Ok(Some((input, connecting.await?)))
     }
 
-    async fn open(&self, reporter: &Reporter, stop: Rc<Stop>) -> Result<Option<(Session, Input)>, Fatal> {
-        let (mut settings, events) = (self.settings.clone(), reporter.events());
+    async fn open(
+        &self,
+        reporter: &Reporter,
+        events: Events,
+        stop: Rc<Stop>,
+    ) -> Result<Option<(Session, Input)>, Fatal> {
+        let mut settings = self.settings.clone();
         if settings.timeout.is_zero() && self.change.is_some() {
             return Err(Fatal::input("--timeout must be above 0; to skip the last wait, use --wait=false"));
         }
@@ -157,6 +163,12 @@ impl Invocation {
         let Some((input, connection)) = input else { return Ok(None) };
         if self.change.is_some() && !matches!(self.command, Command::Diff(_)) {
             events.note(format!("context {}, namespace {}", connection.context, connection.namespace));
+        }
+        // An early stage may print what a later one keeps in a Secret.
+        for stage in input.stages.iter().skip(1) {
+            if let Content::Documents(documents) = &stage.content {
+                documents.iter().for_each(|document| events.secrets().learn(&document.body));
+            }
         }
         let concurrency = self.change.as_ref().map_or(CONCURRENCY, |flags| flags.concurrency);
         let may_ask = self.change.is_some() && !settings.yes && !settings.dry_run && self.can_ask();

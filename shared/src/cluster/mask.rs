@@ -8,8 +8,8 @@ use serde_json::{Value, json};
 use super::{Api, Request};
 use crate::model::api_error::ApiError;
 use crate::model::catalog::built_in;
+use crate::model::mask::redact_answer;
 use crate::model::object::ObjectId;
-use crate::model::redact::redact_all;
 
 const LONGEST_EXCERPT: usize = 225;
 /// A shorter one is a toy, such as `admin`, and may be a word of the message.
@@ -57,7 +57,7 @@ impl Mask {
     }
 
     fn redact(&self, text: &str) -> String {
-        redact_all(text, self.secrets.iter().map(Rc::as_ref))
+        redact_answer(text, self.secrets.iter().map(Rc::as_ref))
     }
 
     pub(super) fn warning(&self, text: &str) -> String {

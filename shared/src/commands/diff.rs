@@ -39,6 +39,7 @@ impl Diff {
 pub(super) async fn run(session: &Session, diff: &Diff, input: Input) -> Result<(), Fatal> {
     let mut outline = Outline::default();
     apply::perform(session, &diff.apply, input, Some(&mut outline)).await?;
+    session.attempt(outline.mask(session.events.secrets()).map(Ok)).await?;
     if outline.lacks_rights {
         session
             .events

@@ -18,6 +18,7 @@ use crate::model::api_error::ApiError;
 use crate::model::catalog::built_in;
 use crate::model::event::{Event, Outcome};
 use crate::model::json::Json;
+use crate::model::mask::KeyTracker;
 use crate::model::object::ObjectId;
 use crate::model::pace::give_way;
 use crate::session::Session;
@@ -160,12 +161,13 @@ impl Follower<'_> {
         let request = request.accept("*/*").query("container", &source.container).query("follow", "true");
         let mut response = self.session.api.open(&request).await?;
         let mut number = 0;
+        let mut keys = KeyTracker::default();
         let mut emit = |line: &[u8]| {
             number += 1;
+            let line = keys.masked(String::from_utf8_lossy(line).trim_end().to_owned());
             let mut readings = self.readings.borrow_mut();
             if let Some(reading) = readings.get_mut(source).filter(|reading| number > reading.shown) {
                 reading.shown = number;
-                let line = String::from_utf8_lossy(line).trim_end().to_owned();
                 self.session.events.emit(Event::Log { source: source.label.clone(), line });
             }
         };
@@ -173,8 +175,13 @@ impl Follower<'_> {
         while let Some(chunk) = response.chunk().await? {
             for byte in chunk {
                 line.push(byte);
-                if byte == b'\n' || line.len() >= LONGEST_LINE {
+                if byte == b'\n' {
                     emit(&std::mem::take(&mut line));
+                } else if line.len() >= 2 * LONGEST_LINE {
+                    // It is masked before it is cut, as half a value would not be recognised.
+                    line = self.session.events.secrets().redact(&String::from_utf8_lossy(&line)).into_bytes();
+                    let rest = line.split_off(line.len() / 2);
+                    emit(&std::mem::replace(&mut line, rest));
                 }
             }
             give_way().await;

@@ -11,6 +11,7 @@ use std::time::Duration;
 use serde_json::{Map, Value};
 use tempfile::NamedTempFile;
 
+use super::quotations::without_quotations;
 use crate::cluster::connection::Connection;
 use crate::input::helm_args::HelmArgs;
 use crate::model::error::Fatal;
@@ -137,7 +138,7 @@ impl Helm {
     async fn run(&self, arguments: &[String]) -> Result<Vec<u8>, String> {
         let kubeconfig = self.connection.kubeconfig().await.map_err(|error| error.message)?;
         let outcome = process::run(arguments, Some(private_file(&kubeconfig)?), &self.running).await;
-        outcome.map_err(|error| mask::without_quotations(&error))
+        outcome.map_err(|error| without_quotations(&error))
     }
 
     async fn server_version(&self) -> Option<String> {

@@ -7,6 +7,8 @@ use std::process::{ExitStatus, Stdio};
 use tokio::io::AsyncReadExt;
 use tokio::process::{Child, Command};
 
+use super::quotations::without_quotations;
+
 /// kubectl's built-in version comes first, because that is what `kubectl apply -k` means.
 const RENDERERS: [(&str, &str); 2] = [("kubectl", "kustomize"), ("kustomize", "build")];
 
@@ -22,7 +24,7 @@ pub async fn build(directory: &Path, limit: usize, notify: &dyn Fn(&str)) -> Res
             Err(error) => Err(error),
         };
         let (status, manifests, remarks) = outcome.map_err(|error| format!("cannot run {program}: {error}"))?;
-        let remarks = String::from_utf8_lossy(&remarks);
+        let remarks = without_quotations(&String::from_utf8_lossy(&remarks));
         let remarks = remarks.lines().map(str::trim).filter(|line| !line.is_empty());
         if !status.success() && manifests.len() <= limit {
             let headline = format!("{program} {verb} failed ({status})");

@@ -6,6 +6,7 @@ pub mod helm_args;
 pub mod images;
 pub mod kustomize;
 pub mod manifest;
+mod quotations;
 pub mod stages;
 pub mod targets;
 

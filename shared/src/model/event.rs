@@ -7,6 +7,7 @@ use std::rc::Rc;
 use serde_json::Value;
 
 use crate::model::error::Why;
+use crate::model::mask::{KnownSecrets, masked_pair};
 use crate::model::object::ObjectId;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -122,17 +123,42 @@ pub enum Event {
     Result(ObjectResult),
 }
 
+impl Event {
+    /// No event leaves with a Secret's value in it. Whoever makes an `Output` has masked its objects.
+    fn masked(mut self, secrets: &KnownSecrets) -> Self {
+        let redact = |text: &mut String| *text = secrets.redact(text);
+        match &mut self {
+            Self::Note(text) | Self::Warning(text) | Self::Error(text) | Self::Log { line: text, .. } => redact(text),
+            Self::Waiting(_, why) | Self::Result(ObjectResult { why: Some(why), .. }) => redact(&mut why.message),
+            Self::Diff { before, after, .. } => (*before, *after) = masked_pair(before, after, secrets),
+            Self::Findings(findings) => {
+                for (_, finding) in findings {
+                    redact(&mut finding.why.message);
+                    finding.logs = secrets.redact(&finding.logs.join("\n")).lines().map(str::to_owned).collect();
+                }
+            }
+            _ => {}
+        }
+        self
+    }
+}
+
 /// Where events go. It remembers each object's current wait, which becomes its reason if time runs out.
 #[derive(Clone)]
 pub struct Events {
     sink: Rc<dyn Fn(Event)>,
     waits: Rc<RefCell<HashMap<ObjectId, Why>>>,
     has_reported_change: Rc<Cell<bool>>,
+    secrets: Rc<KnownSecrets>,
 }
 
 impl Events {
     pub fn new(sink: impl Fn(Event) + 'static) -> Self {
-        Self { sink: Rc::new(sink), waits: Rc::default(), has_reported_change: Rc::default() }
+        Self { sink: Rc::new(sink), waits: Rc::default(), has_reported_change: Rc::default(), secrets: Rc::default() }
+    }
+
+    pub fn secrets(&self) -> &KnownSecrets {
+        &self.secrets
     }
 
     pub fn emit(&self, event: Event) {
@@ -140,7 +166,7 @@ impl Events {
             let is_change = result.outcome.as_restoration() == Outcome::Restored;
             self.has_reported_change.set(self.has_reported_change.get() || is_change);
         }
-        (self.sink)(event);
+        (self.sink)(event.masked(&self.secrets));
     }
 
     /// Whether a result so far, of any stage, was a write.

@@ -20,7 +20,6 @@ pub mod ownership;
 pub mod pace;
 pub mod quantity;
 pub mod reason;
-pub mod redact;
 pub mod references;
 pub mod selector;
 pub mod stop;

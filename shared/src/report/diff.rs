@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::text::{Palette, Tone, escaped, escaped_json};
 use crate::change::outline::{Entry, Outline, Verb};
-use crate::model::mask::masked_pair;
+
 use crate::model::object::ObjectId;
 use crate::model::pace::give_way;
 use crate::model::text::{IN_PASSING, first_few};
@@ -30,7 +30,6 @@ pub struct Review<'a> {
 
 /// The diff of one object, for `--diff`.
 pub(super) fn render(id: &ObjectId, before: Value, after: Value, palette: Palette) -> Option<String> {
-    let (before, after) = masked_pair(&before, &after);
     Some(unified(id, &before, &after, palette).join("\n")).filter(|text| !text.is_empty())
 }
 

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::Format;
 use super::text::{escaped, escaped_json};
-use crate::model::mask::masked;
+use crate::model::mask::{KnownSecrets, masked};
 use crate::model::object::ObjectId;
 use crate::release::history::{Revision, Snapshot};
 
@@ -110,9 +110,11 @@ pub fn sets(sets: &[SetRow], with_namespace: bool, format: Format) -> String {
 }
 
 pub fn manifests(snapshot: &Snapshot, format: Format) -> String {
+    let secrets = KnownSecrets::default();
+    snapshot.manifests().for_each(|manifest| secrets.learn(manifest));
     text(snapshot.manifests().map(|manifest| {
         let id = Snapshot::id_of(manifest);
-        let shown = masked(manifest);
+        let shown = masked(manifest, &secrets);
         match format {
             Format::Json => escaped_json(&shown.to_string()),
             Format::Name => escaped(&id.short()),

@@ -19,6 +19,7 @@ use std::time::Duration;
 use tokio::time::{Instant, sleep, timeout};
 
 use self::live::LiveView;
+pub use self::prompt::keyboard;
 pub use self::result::Format;
 use self::streams::Streams;
 use self::text::{Palette, Tone};

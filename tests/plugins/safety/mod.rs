@@ -2,6 +2,7 @@
 
 mod gateways;
 mod interrupted;
+mod masks;
 mod neighbours;
 mod prediction;
 mod preflight;

@@ -8,7 +8,7 @@ use super::{Verb, why_always_run};
 use crate::change::{Action, Change, Decision};
 use crate::model::json::{self, Json};
 use crate::model::marks::{CONFIG_DIGEST, EDITION};
-use crate::model::mask::{masked, masked_pair};
+use crate::model::mask::{KnownSecrets, masked, masked_pair};
 use crate::model::object::ObjectId;
 use crate::rules::fields::{self, Difference};
 
@@ -36,7 +36,7 @@ impl Digest {
                 // Where only the server knows what is immutable, the permission to replace stands for the replacement.
                 let may_go =
                     is_replaced || (change.allows_replacing(at) && fields::frozen_fields(&item.id, live).is_none());
-                let (before, after) = masked_pair(&fields::comparable(live), after);
+                let (before, after) = masked_pair(&fields::comparable(live), after, &KnownSecrets::default());
                 let changed = fields::differences(&before, &after);
                 let changed = Vec::from_iter(changed.iter().map(record));
                 let verb = if is_replaced { Verb::Replace } else { Verb::Update };
@@ -47,7 +47,7 @@ impl Digest {
     }
 
     pub(super) fn add_manifest(&mut self, verb: Verb, id: &ObjectId, manifest: &Value) {
-        let mut manifest = masked(manifest);
+        let mut manifest = masked(manifest, &KnownSecrets::default());
         json::remove(&mut manifest, "metadata.annotations", EDITION);
         json::remove(&mut manifest, "spec.template.metadata.annotations", CONFIG_DIGEST);
         self.push(verb, id, manifest);

@@ -83,7 +83,9 @@ impl<'a> View<'a> {
     }
 
     pub fn object(&'a self, resource: &Rc<Resource>, id: &ObjectId) -> Result<Option<Rc<Value>>, Blocked> {
-        Ok(self.open(self.store.feed_of(resource, id))?.named(&id.namespace, &id.name))
+        let live = self.open(self.store.feed_of(resource, id))?.named(&id.namespace, &id.name);
+        self.store.api.events.secrets().learn_live(id, live.as_deref());
+        Ok(live)
     }
 
     /// The last that was seen of an object that has gone.

@@ -2,7 +2,6 @@
 
 use std::path::Path;
 
-use regex_lite::Regex;
 use serde_json::Value;
 
 use super::{Release, values};
@@ -11,24 +10,6 @@ use crate::model::yaml;
 
 /// A values file is full of words such as `true` and `http`, without which an error cannot be read.
 const SHORTEST_MASKED: usize = 6;
-
-/// Where Go's parsers and the API server quote their input, or a part of it. The group is what comes before.
-const QUOTATIONS: [&str; 9] = [
-    r"(?s)(expected [^\n]*?, got )&.*",
-    r"(?s)(valueUnstructured\{Value:).*",
-    r"(anchor ')[^'\n]*",
-    r"(?s)(cannot (?:unmarshal|decode) !\S* `).*",
-    r"(cannot unmarshal number )[-+.\d]\S*",
-    r"((?:invalid|[uU]nsupported) map key).*",
-    r"(?s)(error found in #\d+ byte of ).*",
-    r#"(patch: Invalid value: ")(?:[^"\\]|\\.)*"#,
-    r"(patch: Invalid value: )[{\[].*",
-];
-
-pub fn without_quotations(text: &str) -> String {
-    let patterns = QUOTATIONS.iter().map(|pattern| Regex::new(pattern).expect("the patterns are constant"));
-    patterns.fold(text.to_owned(), |text, pattern| pattern.replace_all(&text, "${1}***").into_owned())
-}
 
 /// `text` without the stage's `set`, and without what its local values files and its `--set` flags hold.
 pub fn without_values(text: &str, release: &Release, set: &Value) -> String {
@@ -47,25 +28,4 @@ pub fn without_values(text: &str, release: &Release, set: &Value) -> String {
     given.extend(pairs.map(|pair| pair.split_once('=').map_or(pair, |(_, value)| value).to_owned()));
     given.retain(|value| value.len() >= SHORTEST_MASKED);
     values::masked(text, &Value::Array(vec![set.clone(), given.into()]))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn what_a_parser_quotes_is_masked() {
-        for text in [
-            ".stringData.pw: expected string, got &value.valueUnstructured{Value:4711}",
-            ".stringData: expected map, got &{4711}",
-            "yaml: unknown anchor 'x4711' referenced",
-            "yaml: cannot decode !!str `x4711` as a !!int",
-            r#"yaml: invalid map key: map[interface {}]interface {}{"x4711":interface {}(nil)}"#,
-            r#""" is invalid: patch: Invalid value: "{\"stringData\":{\"pw\":4711}}": cannot convert"#,
-        ] {
-            let masked = without_quotations(text);
-            assert!(!masked.contains("4711") && masked.contains("***") && masked[..12] == text[..12], "{masked}");
-        }
-        assert_eq!(without_quotations("release: not found"), "release: not found");
-    }
 }

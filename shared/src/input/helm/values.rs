@@ -5,7 +5,7 @@ use base64::engine::general_purpose::STANDARD;
 use serde_json::{Map, Value, json};
 
 use crate::model::limits::MAX_DEPTH;
-use crate::model::redact::redact;
+use crate::model::mask::redact_answer;
 
 /// Helm's own limit for `--set`.
 const LARGEST_INDEX: usize = 65536;
@@ -57,7 +57,7 @@ pub fn masked(text: &str, values: &Value) -> String {
     };
     let spellings = leaves(values).into_iter().filter_map(spelling).enumerate();
     let data: Map<_, _> = spellings.map(|(at, text)| (at.to_string(), STANDARD.encode(text).into())).collect();
-    redact(text, &json!({"data": data}))
+    redact_answer(text, [&json!({"data": data})])
 }
 
 fn leaves(values: &Value) -> Vec<(Vec<Step>, &Value)> {

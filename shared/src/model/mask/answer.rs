@@ -1,98 +1,64 @@
-//! Keeps a Secret's values out of the server's errors and warnings, which may quote what was sent.
+//! Keeps a Secret's values out of an answer about it, which may quote what was sent or what is stored.
 
 use std::collections::HashSet;
+use std::ops::Range;
 
-use base64::Engine;
-use base64::engine::general_purpose::STANDARD;
 use serde_json::Value;
 
-use crate::model::json::Json;
+use super::secret::{self, Entry};
+use super::spelling::{self, SHORTEST};
+use super::{MASK, text};
 
-const MASK: &str = "***";
-const ESCAPES: [fn(char) -> String; 5] = [json, gos_json, ascii_json, gos_html, in_a_query];
+const QUOTES: [char; 3] = ['"', '\'', '`'];
 
-/// `text` without any value of `secret`, in any spelling that a server or a webhook is likely to use.
-pub fn redact(text: &str, secret: &Value) -> String {
-    redact_all(text, [secret])
+/// `answer` without any value of `secrets`, in any spelling that a server or a webhook is likely to use.
+pub fn redact_answer<'a>(answer: &str, secrets: impl IntoIterator<Item = &'a Value>) -> String {
+    let mut spans = Vec::new();
+    for entry in secrets.into_iter().flat_map(secret::entries) {
+        for spelling in spellings(&entry, answer.len()) {
+            let found = answer.match_indices(&spelling).map(|(start, _)| start..start + spelling.len());
+            let is_telling = spelling.len() >= SHORTEST || spelling.ends_with('=');
+            spans.extend(found.filter(|span| is_telling || is_quoted_as_value(answer, span, &entry.key)));
+        }
+    }
+    text::replace(answer, spans, &mut |_| MASK.into())
 }
 
-/// The same for several at once, since one's value may be a part of another's.
-pub fn redact_all<'a>(text: &str, secrets: impl IntoIterator<Item = &'a Value>) -> String {
-    let mut values = HashSet::new();
-    let entries = secrets.into_iter().flat_map(|secret| secret.entries("data").chain(secret.entries("stringData")));
-    for (_, value) in entries.filter(|(_, value)| !value.is_null()) {
-        let sent = value.as_str().map_or_else(|| value.to_string(), str::to_owned);
-        if let Ok(bytes) = STANDARD.decode(&sent) {
-            let plain = String::from_utf8_lossy(&bytes).into_owned();
-            values.extend(plain.lines().map(|line| line.trim().to_owned()));
-            values.insert(plain);
-        }
-        values.insert(sent);
-    }
-    values.retain(|value| !value.is_empty() && value.len() <= text.len());
+fn spellings(entry: &Entry, longest: usize) -> HashSet<String> {
+    let plain = Vec::from_iter(spelling::decoded(&entry.text).into_iter().chain([entry.text.clone()]));
+    let lines = plain.iter().flat_map(|text| text.lines()).map(|line| line.trim().to_owned());
+    let mut all: HashSet<String> = lines.chain(plain.clone()).chain([spelling::encoded(&entry.text)]).collect();
+    all.retain(|text| !text.is_empty() && text.len() <= longest);
     // A quotation is often quoted again: JSON inside a message, or inside a log line.
     for _ in 0..2 {
-        let escapable = values.iter().filter(|value| !value.chars().all(|it| it.is_ascii_alphanumeric()));
-        let escaped = escapable.flat_map(|value| ESCAPES.map(|escape| value.chars().map(escape).collect::<String>()));
-        values.extend(Vec::from_iter(escaped.filter(|spelling| spelling.len() <= text.len())));
+        let escaped = all.iter().flat_map(|text| spelling::escaped(text));
+        all.extend(Vec::from_iter(escaped.filter(|text| text.len() <= longest)));
     }
-    let mut spellings = Vec::from_iter(values.into_iter().filter(|spelling| text.contains(spelling)));
-    spellings.sort_unstable_by(|a, b| (b.len(), b).cmp(&(a.len(), a)));
-    spellings.iter().fold(text.to_owned(), |text, spelling| mask(&text, spelling))
+    all
 }
 
-fn json(character: char) -> String {
-    let quoted = Value::from(character.to_string()).to_string();
-    quoted[1..quoted.len() - 1].to_owned()
-}
-
-fn as_units(character: char) -> String {
-    character.encode_utf16(&mut [0; 2]).iter().map(|unit| format!("\\u{unit:04x}")).collect()
-}
-
-fn gos_json(character: char) -> String {
-    if matches!(character, '&' | '<' | '>' | '\u{2028}' | '\u{2029}') { as_units(character) } else { json(character) }
-}
-
-fn ascii_json(character: char) -> String {
-    if character.is_ascii() { json(character) } else { as_units(character) }
-}
-
-fn gos_html(character: char) -> String {
-    match character {
-        '&' => "&amp;".into(),
-        '<' => "&lt;".into(),
-        '>' => "&gt;".into(),
-        '"' | '\'' => format!("&#{};", u32::from(character)),
-        _ => character.into(),
-    }
-}
-
-fn in_a_query(character: char) -> String {
-    form_urlencoded::byte_serialize(character.encode_utf8(&mut [0; 4]).as_bytes()).collect()
-}
-
-/// A short value is masked only as a whole word, or `a` would leave nothing to read.
-fn mask(text: &str, value: &str) -> String {
-    let (mut masked, mut from) = (String::new(), 0);
-    for (start, _) in text.match_indices(value) {
-        let end = start + value.len();
-        let in_word = text[..start].ends_with(char::is_alphanumeric) || text[end..].starts_with(char::is_alphanumeric);
-        if value.len() >= 6 || !in_word {
-            masked.extend([&text[from..start], MASK]);
-            from = end;
-        }
-    }
-    masked + &text[from..]
+/// Whether a short text stands in quotes, or after its key or the word "value".
+fn is_quoted_as_value(answer: &str, span: &Range<usize>, key: &str) -> bool {
+    let (before, after) = (&answer[..span.start], &answer[span.end..]);
+    let is_quoted =
+        QUOTES.iter().any(|quote| before.ends_with(*quote) && after.trim_start_matches('\\').starts_with(*quote));
+    let lead = before.trim_end_matches(|letter: char| !letter.is_alphanumeric()).to_lowercase();
+    let lead = lead.strip_suffix(" is").unwrap_or(&lead);
+    let is_named = [&key.to_lowercase(), "value"].iter().any(|name| {
+        lead.strip_suffix(name).is_some_and(|rest| !name.is_empty() && !rest.ends_with(char::is_alphanumeric))
+    });
+    text::is_whole_word(answer, span) && (is_quoted || is_named)
 }
 
 #[cfg(test)]
 mod tests {
+    use serde_json::json;
+
     use super::*;
 
     #[test]
     fn a_value_is_masked_however_it_was_escaped() {
-        let secret = serde_json::json!({"data": {"password": STANDARD.encode("hunter2&\"é<")}});
+        let secret = json!({"data": {"password": spelling::encoded("hunter2&\"é<")}});
         for spelling in [
             r#"hunter2&\"é<"#,
             r#"hunter2\u0026\"é\u003c"#,
@@ -101,14 +67,22 @@ mod tests {
             "hunter2&amp;&#34;é&lt;",
             "hunter2%26%22%C3%A9%3C",
         ] {
-            assert_eq!(redact(&format!("saw {spelling}."), &secret), "saw ***.");
+            assert_eq!(redact_answer(&format!("saw {spelling}."), [&secret]), "saw ***.");
         }
     }
 
     #[test]
-    fn values_are_masked_plain_and_encoded() {
-        let secret = serde_json::json!({"data": {"password": "aHVudGVyMjI=", "pin": 1234, "letter": "YQ=="}});
-        let text = "a webhook saw hunter22 (aHVudGVyMjI=) and Value:1234";
-        assert_eq!(redact(text, &secret), "*** webhook saw *** (***) and Value:***");
+    fn a_short_value_is_masked_only_where_it_is_quoted_as_the_secrets() {
+        let secret = json!({"data": {"password": "aHVudGVyMjI=", "pin": 1234, "letter": "YQ==", "one": "MQ=="}});
+        for (answer, shown) in [
+            ("a webhook saw hunter22 (aHVudGVyMjI=)", "a webhook saw *** (***)"),
+            ("got Value:1234", "got Value:***"),
+            ("the pin is 1234, not 12345", "the pin is ***, not 12345"),
+            (r#"saw "a", \"1\" and MQ=="#, r#"saw "***", \"***\" and ***"#),
+            ("map[letter:a one:1]", "map[letter:*** one:***]"),
+            ("requested: secrets=1, used: secrets=1", "requested: secrets=1, used: secrets=1"),
+        ] {
+            assert_eq!(redact_answer(answer, [&secret]), shown);
+        }
     }
 }
