@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde_json::Value;
 
 use super::replacement::Grounds;
-use super::write::{Refusal, Writer};
+use super::write::{Refusal, Writer, check_keeps_fields};
 use super::{Action, Basis, Change, Decision};
 use crate::cluster::patience;
 use crate::cluster::store::Blocked;
@@ -77,7 +77,7 @@ impl Change<'_> {
         }
         let live = self.live(at).await?.filter(|live| !live.is_terminating());
         let is_member = |live: &Value| self.set_of(at).is_none_or(|set| set.has_marked(live));
-        let is_applied = |live: &Value| fields::is_applied(&item.body, live, &self.session.settings.manager);
+        let is_applied = |live: &Value| fields::needs_no_write(&item.body, live, &self.session.settings.manager);
         let action = match live.as_deref() {
             None => Action::Create,
             Some(live) if let Some(grounds) = self.evident_grounds(at, live) => Action::Replace(grounds),
@@ -123,6 +123,9 @@ impl Change<'_> {
         }
         let live = self.live(at).await?;
         if let Some(upgrade) = &self.release {
+            if let Some(live) = &live {
+                Box::pin(check_keeps_fields(self, item, live)).await?;
+            }
             return match Box::pin(self.try_as_helm(at, upgrade, live.clone(), patience)).await {
                 Ok(decision) => Ok(decision),
                 Err(error) => self.look_past(at, live, error, patience).await,

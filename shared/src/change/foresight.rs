@@ -5,7 +5,7 @@ use std::rc::Rc;
 use serde_json::Value;
 
 use super::replacement::{Grounds, ImmutableChange, silent_change};
-use super::write::Writer;
+use super::write::{Writer, check_keeps_fields};
 use super::{Action, Basis, Change, Decision};
 use crate::cluster::store::Blocked;
 use crate::model::catalog::built_in;
@@ -52,6 +52,7 @@ impl Change<'_> {
                 Err(Failure::new(Reason::Immutable, format!("cannot be updated: {}", change.description)))
             }
             (_, Some(change)) => self.grounds_for_change(at, &live, change, None).await.map(drop),
+            (Action::Update, None) if let Err(failure) = check_keeps_fields(self, item, &live).await => Err(failure),
             (Action::Update, None) if self.release.is_none() => self.check_owners(&live, &after),
             _ => Ok(()),
         };
@@ -65,7 +66,7 @@ impl Change<'_> {
             _ if item.marks.create_only => fields::comparable(live),
             Some(release) => release.predict(item, live),
             None => {
-                let body = Writer::new(self, at).with_replicas(live).await?;
+                let body = Writer::new(self, at).body_for(live).await?;
                 fields::predict(&body, live, &self.session.settings.manager, None)
             }
         };

@@ -1,13 +1,19 @@
 //! `--take-over-helm`: which objects are the release's, and whose fields become ours.
 
+mod losses;
+
 use serde_json::Value;
+
+pub use self::losses::Rendering;
 
 use super::membership::with_kinds;
 use super::resolve::rough_id;
 use super::{Change, observe, read_all};
 use crate::model::error::Fatal;
+use crate::model::failure::Failure;
 use crate::model::item::Item;
 use crate::model::json::Json;
+use crate::model::object::ObjectId;
 use crate::release::helm::{self, Revision};
 use crate::release::set::{Member, Set};
 use crate::rules::{fields, membership};
@@ -20,6 +26,8 @@ pub struct Takeover {
     pub records: Vec<Item>,
     /// As they were before the run.
     pub objects: Vec<Item>,
+    /// Why it must not go ahead. A run that writes nothing goes on, and reports them with the rest.
+    pub refusals: Vec<(ObjectId, Failure)>,
 }
 
 impl Takeover {
@@ -67,7 +75,7 @@ impl Takeover {
                 objects.push(Item::of_live(item.resource, live));
             }
         }
-        Ok(Some(Self { name: name.into(), records, objects }))
+        Ok(Some(Self { name: name.into(), records, objects, refusals: Vec::new() }))
     }
 }
 
@@ -81,6 +89,21 @@ impl Change<'_> {
         let release = fields::helm::release_of(live);
         fields::helm::has_fields(live)
             && release.map_or_else(is_unmarked_part, |it| it == (set.parent.namespace.as_str(), name))
+    }
+
+    /// Nothing tells a password that `helm template` has made up from one that was changed on purpose.
+    pub(super) fn warn_of_generated_values(&self, at: usize, live: &Value) {
+        let Item { id, body, .. } = &self.items[at];
+        let settings = &self.session.settings;
+        if id.is_secret() && body.label("app.kubernetes.io/managed-by") == Some("Helm") && !settings.restores {
+            let keys = fields::overwritten_keys(body, live, &settings.manager).join(", ");
+            if !keys.is_empty() {
+                self.session.events.warn(format!(
+                    "{id}: the input overwrites its {keys}. If the chart generates that, helm template does so anew on \
+                     every run: give it as a value, or make the chart a Helm stage"
+                ));
+            }
+        }
     }
 
     pub(super) fn warn_of_helm(&self, live: &Value) {

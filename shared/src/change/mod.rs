@@ -9,6 +9,7 @@ mod foresight;
 pub mod helm;
 pub mod helm_takeover;
 pub mod hooks;
+mod in_use;
 pub mod membership;
 pub mod namespaces;
 pub mod outline;

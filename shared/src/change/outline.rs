@@ -9,6 +9,7 @@ use futures::future::try_join_all;
 use serde_json::Value;
 
 use self::digest::Digest;
+use super::helm_takeover::Takeover;
 use super::replacement::Grounds;
 use super::resolve::rough_id;
 use super::{Action, Basis, Change, Decision, read_all};
@@ -125,9 +126,13 @@ impl Outline {
         }
     }
 
-    pub fn retire(&mut self, release: &str) {
-        self.digest.add_manifest(Verb::Prune, &release_id("", release), &Value::Null);
-        self.retired = Some(release.into());
+    pub fn retire(&mut self, takeover: &Takeover) {
+        self.digest.add_manifest(Verb::Prune, &release_id("", &takeover.name), &Value::Null);
+        self.retired = Some(takeover.name.clone());
+        for entry in self.entries.iter_mut().filter(|entry| entry.refusal.is_none()) {
+            entry.refusal =
+                takeover.refusals.iter().find(|(id, _)| *id == entry.id).map(|(_, failure)| failure.clone());
+        }
     }
 
     /// Goes by the server's verdicts where the change has them, and else by what can be read.

@@ -1,10 +1,10 @@
 //! Finds a set's former members, and surveys which of them may go.
 
 mod early;
-pub(super) mod in_use;
 
 use std::collections::{HashMap, HashSet};
 
+use super::in_use::{Holders, UserSearch};
 use super::membership::live_members;
 use super::removal::{Removal, Survey};
 use super::{observe, read_all};
@@ -73,10 +73,18 @@ impl<'a> Pruner<'a> {
                 scope.keep(item);
             }
         }
-        let inspected = Survey::inspect(self.session, observe(self.session, &formers), removal, formers).await?;
-        let Survey { store, doomed, kept, removal, .. } = &inspected.survey;
-        let users = self.users(store, doomed, kept, is_settled).await?;
-        removal.scope.borrow_mut().users = users;
+        let mut inspected = Survey::inspect(self.session, observe(self.session, &formers), removal, formers).await?;
+        let homes = self.set.members().into_iter().map(|(id, _)| id.namespace);
+        let search = UserSearch {
+            session: self.session,
+            staying: self.listed.values().filter(|item| item.role != Role::Remove).collect(),
+            subject: self.set.parent.clone(),
+            near: homes.chain([self.set.parent.namespace.clone()]).collect(),
+            holders: if is_settled { Holders::Settled } else { Holders::All },
+        };
+        search.spare_used(&mut inspected).await.map_err(|why| {
+            Fatal::failed(format!("nothing was pruned: cannot see what is still in use: {}", why.message))
+        })?;
         Ok(inspected.finish().await)
     }
 
@@ -142,9 +150,13 @@ impl<'a> Pruner<'a> {
         }
     }
 
+    pub fn note_agreed(&mut self, items: &[&Item]) {
+        self.agreed.extend(items.iter().map(|item| item.id.clone()));
+    }
+
     /// The prunes that nobody has agreed to yet, for the question on a terminal.
-    pub fn unasked(&self, doomed: &[Item]) -> Vec<Loss> {
-        let unasked = doomed.iter().filter(|item| item.reported && !self.agreed.contains(&item.id));
-        unasked.map(|item| Loss::of("prune", item)).collect()
+    pub fn unasked(&self, survey: &Survey) -> Vec<Loss> {
+        let unasked = survey.doomed.iter().filter(|item| item.reported && !self.agreed.contains(&item.id));
+        unasked.map(|item| survey.removal.loss("prune", item)).collect()
     }
 }

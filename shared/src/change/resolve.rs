@@ -12,7 +12,7 @@ use crate::model::catalog::{self, Resource};
 use crate::model::error::{Fatal, Why};
 use crate::model::item::{Item, Role};
 use crate::model::json::Json;
-use crate::model::marks::{self, Marks};
+use crate::model::marks::{self, BadMark, Marks};
 use crate::model::object::{CRD_GROUP, CRD_KIND, ObjectId, split_api_version};
 use crate::model::pace::give_way;
 use crate::model::selector::Selector;
@@ -67,9 +67,11 @@ fn bad(document: &Document, path: &[&str], problem: impl AsRef<str>) -> Fatal {
 }
 
 pub fn read_marks(document: &Document) -> Result<Marks, Fatal> {
-    Marks::read(&document.body).map_err(|mark| {
-        bad(document, &["metadata", "annotations", &mark.key], format!("{} {}", mark.key, mark.problem))
-    })
+    Marks::read(&document.body).map_err(|mark| bad_mark(document, &mark))
+}
+
+fn bad_mark(document: &Document, mark: &BadMark) -> Fatal {
+    bad(document, &["metadata", "annotations", &mark.key], format!("{} {}", mark.key, mark.problem))
 }
 
 impl<'a> Resolver<'a> {
@@ -119,6 +121,9 @@ impl<'a> Resolver<'a> {
         for document in documents {
             give_way().await;
             let marks = if self.is_lenient { Marks::read_live(&document.body) } else { read_marks(&document)? };
+            for doubt in marks.doubts.iter().filter(|_| !self.is_lenient) {
+                self.session.events.warn(bad_mark(&document, doubt).message);
+            }
             if marks.ignored && !(self.session.settings.restores && marks::is_rollback_hook(&document.body)) {
                 passed_over.push(document);
                 continue;

@@ -88,7 +88,7 @@ impl Rollback {
             let why = if let Some(live) = live.as_deref()
                 && let Some(spared) = restore::sparing_claims(&item.id, &item.body, live)
             {
-                if !fields::is_applied(&spared, live, &session.settings.manager) {
+                if !fields::needs_no_write(&spared, live, &session.settings.manager) {
                     session.events.warn(format!("{} keeps its replicas: {}", item.id, restore::SCALING_DELETES_CLAIMS));
                     unscaled.insert(item.id.clone(), spared);
                     continue;
@@ -99,7 +99,7 @@ impl Rollback {
             };
             let Some(why) = why else { continue };
             let is_as_it_was =
-                live.as_ref().is_some_and(|it| fields::is_applied(&item.body, it, &session.settings.manager));
+                live.as_ref().is_some_and(|it| fields::needs_no_write(&item.body, it, &session.settings.manager));
             let (outcome, why) = if is_as_it_was { (Outcome::Unchanged, None) } else { (Outcome::Kept, Some(why)) };
             self.aside.push((Item { uid: live.map(|live| live.uid().to_owned()), ..item.clone() }, outcome, why));
         }

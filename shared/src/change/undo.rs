@@ -5,7 +5,7 @@ use std::rc::Rc;
 
 use serde_json::Value;
 
-use super::prune::in_use::{Scan, can_be_used};
+use super::in_use::{Holders, UserSearch, can_be_used};
 use super::removal::{Removal, Survey};
 use super::{Change, observe, read_all};
 use crate::model::error::{Fatal, Why};
@@ -16,7 +16,7 @@ use crate::model::marks::{Marks, Recreate};
 use crate::model::object::ObjectId;
 use crate::model::origin::Origin;
 use crate::model::reason::Reason;
-use crate::model::workload::{pod_references, pod_specs};
+
 use crate::release::set::Set;
 use crate::rules::deletion::Intent;
 use crate::rules::{drift, fields, restore};
@@ -52,7 +52,7 @@ impl Deed {
     fn written<'a>(&'a self, live: Option<&'a Value>, manager: &str) -> Option<&'a Value> {
         let is_new = |live: &Value| self.before.as_deref().is_none_or(|old| !fields::is_same_content(old, live));
         let is_ours =
-            |live: &&Value| self.item.role == Role::Apply && fields::is_applied(&self.item.body, live, manager);
+            |live: &&Value| self.item.role == Role::Apply && fields::needs_no_write(&self.item.body, live, manager);
         self.after.as_deref().or(live.filter(is_ours).filter(|live| is_new(live)))
     }
 
@@ -172,27 +172,19 @@ pub async fn removal<'a>(
 ) -> Result<Change<'a>, Fatal> {
     let removal = Removal::new(session, Intent::Undo, set);
     left.iter().for_each(|(item, _)| removal.scope.borrow_mut().keep(item));
-    let inspected = Survey::inspect(session, observe(session, &made), removal.clone(), made).await?;
-    for (Item { id, body, .. }, _) in left.iter().chain(&inspected.survey.kept) {
-        let needed = pod_specs(id, body).into_iter().flat_map(|spec| pod_references(spec, &id.namespace));
-        removal.scope.borrow_mut().users.extend(needed.map(|needed| (needed, id.short())));
-    }
-    let Survey { store, doomed, .. } = &inspected.survey;
-    let candidates: HashSet<_> = doomed.iter().map(|item| &item.id).filter(|id| can_be_used(id)).collect();
-    if let Some(&subject) = candidates.iter().min() {
-        let members = set.into_iter().flat_map(|set| set.members()).map(|(id, _)| id.namespace);
-        let near = members.chain(doomed.iter().map(|item| item.id.namespace.clone())).collect();
-        // The revisions that the undo has just given up refer to what the run made, and are no reason to keep it.
-        let counts = |holder: &Value| match holder.text("kind") {
-            "ReplicaSet" => holder.number("spec.replicas") > 0,
-            kind => kind != "ControllerRevision",
-        };
-        let scan = Scan { session, store, subject, doomed, candidates: &candidates, near, is_settled: false };
-        let users = scan.users(counts).await.unwrap_or_else(|why| {
-            session.events.warn(format!("cannot see what is still in use: {}", why.message));
-            candidates.iter().map(|&id| (id.clone(), "perhaps a Pod".to_owned())).collect()
-        });
-        removal.scope.borrow_mut().users.extend(users);
+    let homes = set.into_iter().flat_map(|set| set.members()).map(|(id, _)| id.namespace);
+    let search = UserSearch {
+        session,
+        staying: left.iter().map(|(item, _)| item).collect(),
+        subject: made.first().map_or_else(|| ObjectId::of_namespace(""), |item| item.id.clone()),
+        near: homes.chain(made.iter().map(|item| item.id.namespace.clone())).collect(),
+        holders: Holders::Running,
+    };
+    let mut inspected = Survey::inspect(session, observe(session, &made), removal, made).await?;
+    if let Err(why) = search.spare_used(&mut inspected).await {
+        session.events.warn(format!("cannot see what is still in use: {}", why.message));
+        let doubted = inspected.at_stake().filter(|item| can_be_used(&item.id));
+        inspected.learn_users(doubted.map(|item| (item.id.clone(), "perhaps a Pod".into())).collect());
     }
     Change::of_survey(session, inspected.finish().await, true, set)
 }

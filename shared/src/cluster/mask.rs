@@ -25,7 +25,7 @@ pub(super) struct Mask {
 
 impl Api {
     pub(super) async fn mask_for(&self, request: &Request, may_quote_live: bool) -> Mask {
-        let Some(id) = request.about.as_ref().filter(|id| id.group_kind() == ("", "Secret")) else {
+        let Some(id) = request.about.as_ref().filter(|id| id.is_secret()) else {
             return Mask::default();
         };
         let sent = Rc::new(serde_json::from_slice(&request.body).unwrap_or_default());

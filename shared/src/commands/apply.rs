@@ -235,7 +235,7 @@ impl<'a> Run<'a> {
         let (session, Some(pruner)) = (self.session, &self.planner.pruner) else { return Ok(()) };
         let survey = session.attempt(pruner.survey_all(self.writes())).await?;
         if !survey.doomed.is_empty() && self.writes() {
-            session.confirm(&pruner.unasked(&survey.doomed)).await?;
+            session.confirm(&pruner.unasked(&survey)).await?;
             let idle = session.attempt(verify(session, &self.ledgers, Standard::Prune)).await?;
             pruner.refuse_idle_successors(&idle, &survey.doomed)?;
         }

@@ -12,6 +12,7 @@ use self::batches::Batch;
 use crate::change::helm::Releases;
 use crate::change::removal::{Inspector, Removal, Survey};
 use crate::change::{Change, hooks, observe, read_all};
+use crate::cluster::{Backoff, patience};
 use crate::execute::{self, launch, report};
 use crate::input::Input;
 use crate::input::helm::{Helm, Release};
@@ -26,6 +27,7 @@ use crate::model::object::ObjectId;
 use crate::model::reason::Reason;
 use crate::release::set::Set;
 use crate::rules::deletion::{Intent, Scope, release_id};
+use crate::rules::membership;
 use crate::session::Session;
 
 struct Run<'a> {
@@ -130,8 +132,9 @@ impl Run<'_> {
     }
 
     async fn ask(&self, batches: &[Batch], surveys: &[Survey]) -> Result<(), Fatal> {
-        let objects =
-            surveys.iter().flat_map(Survey::existing).filter(|item| item.reported).map(|it| Loss::of("delete", it));
+        let objects = surveys.iter().flat_map(|survey| {
+            survey.existing().filter(|item| item.reported).map(|item| survey.removal.loss("delete", item))
+        });
         let releases = batches.iter().zip(surveys).filter_map(|(batch, survey)| batch.to_uninstall(survey));
         let lines = objects.chain(releases.map(|it| Loss::of_release(&it.release)));
         self.session.confirm(&Vec::from_iter(lines)).await
@@ -217,12 +220,22 @@ impl Run<'_> {
         let post_hooks = || delete_hooks.iter().filter(|hook| hooks::runs_at(hook, Moment::PostDelete));
         let home = self.set.map(|set| ObjectId::of_namespace(&set.parent.namespace));
         let needed: HashSet<_> = post_hooks().flat_map(Item::namespace_and_crd).chain(home.clone()).collect();
-        let last = survey.split_off(|item| needed.contains(&item.id));
+        let mut last = survey.split_off(|item| needed.contains(&item.id));
+        let is_shared = |(item, _): &mut (Item, Why)| {
+            let has_others = |set: &Set| !membership::other_sets(&item.body, &set.id).is_empty();
+            item.id.is_namespace_or_crd() && self.set.is_some_and(has_others) && !session.settings.dry_run
+        };
+        let shared = Vec::from_iter(survey.kept.extract_if(.., is_shared));
 
         launch(&hooks::at(session, &delete_hooks, Moment::PreDelete, self.set)?).await?;
         self.remove(survey, wait || !last.doomed.is_empty() || post_hooks().next().is_some()).await?;
         if session.is_going_well() {
             launch(&hooks::at(session, &delete_hooks, Moment::PostDelete, self.set)?).await?;
+        }
+        if let Some(set) = self.set.filter(|_| !shared.is_empty()) {
+            let left_to_us = session.attempt(self.give_up(set, shared)).await?;
+            last.doomed.extend(left_to_us.doomed);
+            last.kept.extend(left_to_us.kept);
         }
         let Some(set) = self.set.filter(|_| is_last && session.is_going_well() && !session.settings.dry_run) else {
             return self.remove(last, wait).await;
@@ -236,6 +249,29 @@ impl Run<'_> {
             session.attempt(async { Ok(set.remove().await?) }).await?;
         }
         self.remove(last, wait).await
+    }
+
+    /// Leaves shared objects to the other sets, once our own members have gone. Sets that are deleted at the same time
+    /// all do so, and the last of them finds that the objects are left to it.
+    async fn give_up(&self, set: &Set, shared: Vec<(Item, Why)>) -> Result<Survey, Fatal> {
+        let mut ours = Vec::new();
+        for (item, why) in shared {
+            if !self.session.is_going_well() || set.leave_to_others(&item).await? {
+                report(self.session, &item.id, &item.resource.api_version(), item.uid, Outcome::Kept, Some(why));
+            } else {
+                ours.push(item);
+            }
+        }
+        let batch = Batch::of(ours);
+        let mut backoff = Backoff::default();
+        loop {
+            let survey = self.survey(&batch, &[]).await?;
+            // Their records go just after they have let go.
+            if survey.kept.iter().all(|(_, why)| why.reason != Reason::Shared) || !backoff.again(patience::CACHES).await
+            {
+                return Ok(survey);
+            }
+        }
     }
 
     async fn remove(&self, mut survey: Survey, wait: bool) -> Result<(), Fatal> {

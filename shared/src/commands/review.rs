@@ -51,7 +51,9 @@ pub(super) async fn ask(change: &Change<'_>, later: &[Loss]) -> Result<(), Fatal
         Action::Replace(grounds) if !item.is_hook() && decision.before.is_some() => {
             Some(Loss::of("replace", item).because(grounds))
         }
-        Action::Delete if item.role == Role::Remove && item.reported => Some(Loss::of("prune", item)),
+        Action::Delete if item.role == Role::Remove && item.reported => {
+            Some(change.inspector.removal.loss("prune", item))
+        }
         _ => None,
     });
     change.session.confirm(&Vec::from_iter(own.chain(later.iter().cloned()))).await?;

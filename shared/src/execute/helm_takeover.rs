@@ -17,7 +17,11 @@ use crate::rules::deletion::{Facts, Intent, Scope, may_delete};
 use crate::rules::fields;
 use crate::session::Session;
 
-pub async fn retire(session: &Session, set: &Set, Takeover { name, records, objects }: &Takeover) -> Result<(), Fatal> {
+pub async fn retire(
+    session: &Session,
+    set: &Set,
+    Takeover { name, records, objects, .. }: &Takeover,
+) -> Result<(), Fatal> {
     let (api, namespace) = (&session.api, &set.parent.namespace);
     let newest = |records: &[Item]| records.last().map(|record| record.id.clone());
     if newest(&helm::records(api, namespace, name).await?) != newest(records) {

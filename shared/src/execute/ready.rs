@@ -11,7 +11,7 @@ use tokio::time::Instant;
 
 use super::Engine;
 use crate::cluster::store::{Blocked, View, event_about};
-use crate::model::catalog::built_in;
+use crate::model::catalog::{Resource, built_in};
 use crate::model::error::Why;
 use crate::model::event::Outcome;
 use crate::model::failure::Failure;
@@ -173,7 +173,8 @@ impl Engine<'_> {
                 if readiness::is_unreadable(&item.id, &object, self.readiness_rules(at)) {
                     self.session.events.warn(how_to_add_a_rule(item));
                 }
-                Ok(Ok(()))
+                let delegate = readiness::delegate(&item.id, &object, self.readiness_rules(at));
+                delegate.map_or(Ok(()), |(resource, id)| judge_delegate(view, &Rc::new(resource), &id)).map(Ok)
             }
             Readiness::Idle(why) if !item.is_hook() => {
                 self.note_idle(at, why);
@@ -253,6 +254,17 @@ impl Engine<'_> {
         self.remark(at, Why::new(Reason::NoStatus, "no operator has written a status"));
         Ok(())
     }
+}
+
+/// Where RBAC hides it, the word of the object that names it has to do.
+fn judge_delegate(view: &View<'_>, resource: &Rc<Resource>, id: &ObjectId) -> Result<(), Blocked> {
+    let Some(live) = Blocked::unless_forbidden(view.object(resource, id))? else { return Ok(()) };
+    let state = match live.map(|live| readiness::assess(id, &live, Rules::default())) {
+        None => "does not exist".into(),
+        Some(Readiness::Pending(why) | Readiness::Failed(why)) => format!("is not ready: {}", why.message),
+        Some(_) => return Ok(()),
+    };
+    Err(Blocked::waiting(Reason::NotReady, format!("{} {state}", id.short())))
 }
 
 fn how_to_add_a_rule(item: &Item) -> String {

@@ -1,5 +1,6 @@
 //! Before a prune and before exit 0: is everything still as we left it?
 
+use std::borrow::Cow;
 use std::collections::HashMap;
 use std::time::Duration;
 
@@ -19,8 +20,8 @@ use crate::model::object::ObjectId;
 use crate::model::reason::Reason;
 use crate::model::text::bullets;
 use crate::model::workload::{has_finished, serves};
-use crate::rules::drift;
 use crate::rules::readiness::{self, Readiness};
+use crate::rules::{drift, membership};
 use crate::session::Session;
 
 /// How old the last word on an object may be, if the run has done nothing since.
@@ -200,7 +201,14 @@ impl Claim<'_> {
 fn overwritten(session: &Session, Entry { item, write, is_autoscaled, .. }: &Entry, live: &Value) -> Option<Why> {
     let write = write.as_ref().filter(|_| !item.marks.create_only && !item.is_hook())?;
     let (before, after, manager) = (write.before.as_deref(), &*write.after, &*session.settings.manager);
-    drift::drift(&drift::Write { manifest: &item.body, before, after, manager, is_autoscaled: *is_autoscaled }, live)
+    let mut live = Cow::Borrowed(live);
+    // Of the sets that share an object, the one that applies last decides its labels.
+    if item.id.is_namespace_or_crd() && membership::is_shared(&live) {
+        ["labels", "annotations"]
+            .into_iter()
+            .for_each(|map| live.to_mut()["metadata"][map] = after["metadata"][map].clone());
+    }
+    drift::drift(&drift::Write { manifest: &item.body, before, after, manager, is_autoscaled: *is_autoscaled }, &live)
 }
 
 impl Engine<'_> {

@@ -321,6 +321,17 @@ impl ApiError {
         self.message.split_once("convert CR to an invalid group/version: ")?.1.split_whitespace().next()
     }
 
+    /// The object has a field that is unknown to an older version, which an entry in `managedFields` names.
+    pub fn outgrows_old_version(&self) -> bool {
+        self.code == 500
+            && self.message.contains("field not declared in schema")
+            && !self.message.contains("typed patch")
+    }
+
+    pub fn is_blocked_by_old_version(&self) -> bool {
+        self.dropped_version().is_some() || self.outgrows_old_version()
+    }
+
     /// A CRD would lose a version in which resources may still be stored.
     pub fn drops_stored_version(&self) -> bool {
         self.is_invalid() && self.causes.iter().any(|cause| cause.field.starts_with("status.storedVersions["))

@@ -53,6 +53,10 @@ impl ObjectId {
         self.group_kind() == ("", "PersistentVolumeClaim")
     }
 
+    pub fn is_secret(&self) -> bool {
+        self.group_kind() == ("", "Secret")
+    }
+
     pub fn is_job(&self) -> bool {
         self.group_kind() == ("batch", "Job")
     }

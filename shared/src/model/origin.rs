@@ -46,6 +46,10 @@ impl Origin {
         Self { line, path: whole.into_iter().map(str::to_owned).collect(), ..self.clone() }
     }
 
+    pub fn line(&self) -> Option<usize> {
+        self.line
+    }
+
     pub fn on_line(&self, line: usize) -> Self {
         Self { line: Some(line), ..self.clone() }
     }

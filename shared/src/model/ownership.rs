@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use crate::model::json::Json;
-use crate::model::object::ObjectId;
+use crate::model::object::{ObjectId, split_api_version};
 
 /// The name under which an object's relatives are indexed.
 pub fn link(kind: &str, name: &str) -> String {
@@ -46,6 +46,12 @@ pub fn descendant_kinds(owner: &ObjectId) -> &'static [&'static str] {
 
 pub fn owns_pods(owner: &ObjectId) -> bool {
     descendant_kinds(owner).contains(&"Pod")
+}
+
+/// What an owner reference names, if the owner is in `namespace`.
+pub fn owner_id(reference: &Value, namespace: &str) -> ObjectId {
+    let group = split_api_version(reference.text("apiVersion")).0;
+    ObjectId::new(group, reference.text("kind"), namespace, reference.text("name"))
 }
 
 #[cfg(test)]

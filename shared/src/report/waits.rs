@@ -36,13 +36,17 @@ const BATCH: Duration = Duration::from_secs(1);
 /// A message that changes only in its numbers is repeated no more often than this.
 const REPEAT_DELAY: Duration = Duration::from_secs(10);
 const REMINDER: Duration = Duration::from_secs(30);
+/// A reminder that says nothing new comes only this often, for the CI systems that end a silent job.
+const HEARTBEAT: Duration = Duration::from_secs(300);
+/// The error at the end has a message whole. Until then, this much of it will do.
+const LONGEST_MESSAGE: usize = 200;
 /// How many lines come at once, before the rest are counted.
 const LINES: usize = 20;
 
 struct Wait {
     why: Why,
     since: Instant,
-    told: Option<(String, Instant)>,
+    told: Vec<(String, Instant)>,
 }
 
 pub(super) struct Waits {
@@ -50,6 +54,7 @@ pub(super) struct Waits {
     findings: HashMap<ObjectId, Why>,
     causes_told: HashSet<Why>,
     reminded_at: Instant,
+    last_reminder: Option<(Vec<String>, Instant)>,
     last_news: Option<Instant>,
 }
 
@@ -62,6 +67,13 @@ pub(super) fn subjects(ids: &[&ObjectId]) -> String {
     first_few(workloads_first.map(|id| id.short()), IN_PASSING)
 }
 
+fn abridged(message: &str) -> String {
+    match message.get(..message.floor_char_boundary(LONGEST_MESSAGE)).filter(|head| head.len() < message.len()) {
+        Some(head) => format!("{} …", head.rsplit_once(' ').map_or(head, |(words, _)| words)),
+        None => message.into(),
+    }
+}
+
 /// One line for each message.
 fn grouped<'a>(prefix: &str, waits: impl Iterator<Item = (&'a ObjectId, &'a str)>) -> Vec<String> {
     let mut groups: BTreeMap<&str, Vec<&ObjectId>> = BTreeMap::new();
@@ -69,7 +81,8 @@ fn grouped<'a>(prefix: &str, waits: impl Iterator<Item = (&'a ObjectId, &'a str)
     let mut groups: Vec<(&str, Vec<&ObjectId>)> = groups.into_iter().collect();
     groups.sort_by_key(|(_, ids)| ids[0]);
     let rest: usize = groups.iter().skip(LINES).map(|(_, ids)| ids.len()).sum();
-    let lines = groups.iter().take(LINES).map(|(message, ids)| format!("{prefix}{}: {message}", subjects(ids)));
+    let lines =
+        groups.iter().take(LINES).map(|(message, ids)| format!("{prefix}{}: {}", subjects(ids), abridged(message)));
     lines.chain((rest > 0).then(|| format!("{prefix}{rest} more"))).collect()
 }
 
@@ -80,6 +93,7 @@ impl Waits {
             findings: HashMap::new(),
             causes_told: HashSet::new(),
             reminded_at: Instant::now(),
+            last_reminder: None,
             last_news: None,
         }
     }
@@ -92,7 +106,7 @@ impl Waits {
         self.all.entry(id).and_modify(|wait| wait.why = why.clone()).or_insert(Wait {
             why,
             since: Instant::now(),
-            told: None,
+            told: Vec::new(),
         });
     }
 
@@ -113,7 +127,7 @@ impl Waits {
         let word = |(ids, finding): &(Vec<&ObjectId>, &Finding)| {
             let logs: String = finding.logs.iter().map(|line| format!("\n| {line}")).collect();
             let next: String = finding.next.iter().map(|command| format!("\nnext: {command}")).collect();
-            format!("{}{logs}\nholds up: {}{next}", finding.why.message, subjects(ids))
+            format!("{}{logs}\nholds up: {}{next}", abridged(&finding.why.message), subjects(ids))
         };
         fresh.values().map(word).collect()
     }
@@ -136,7 +150,11 @@ impl Waits {
             self.reminded_at = Instant::now();
         } else if self.reminded_at.elapsed() >= REMINDER {
             self.reminded_at = Instant::now();
-            return grouped("still waiting for ", self.current());
+            let lines = grouped("still waiting for ", self.current());
+            if self.last_reminder.as_ref().is_none_or(|(last, at)| *last != lines || at.elapsed() >= HEARTBEAT) {
+                self.last_reminder = Some((lines.clone(), Instant::now()));
+                return lines;
+            }
         }
         if self.last_news.is_some_and(|at| at.elapsed() < BATCH) {
             return Vec::new();
@@ -145,16 +163,16 @@ impl Waits {
         let mut changed: Vec<(&ObjectId, &str)> = Vec::new();
         for (id, wait) in self.all.iter_mut().filter(|(id, _)| !self.findings.contains_key(id)) {
             let is_routine = ROUTINE.contains(&wait.why.reason);
-            let is_news = match &wait.told {
+            let is_news = match wait.told.last() {
                 None => wait.since.elapsed() >= if is_routine { ROUTINE_DELAY } else { LEAST_DELAY },
-                Some((told, _)) if *told == wait.why.message => false,
+                _ if wait.told.iter().any(|(told, _)| *told == wait.why.message) => false,
                 Some((told, at)) if without_numbers(told) == without_numbers(&wait.why.message) => {
                     at.elapsed() >= REPEAT_DELAY
                 }
                 Some((_, at)) => at.elapsed() >= ROUTINE_DELAY || !is_routine,
             };
             if is_news {
-                wait.told = Some((wait.why.message.clone(), Instant::now()));
+                wait.told.push((wait.why.message.clone(), Instant::now()));
                 changed.push((id, &wait.why.message));
             }
         }
@@ -162,5 +180,24 @@ impl Waits {
             self.last_news = Some(Instant::now());
         }
         grouped("waiting for ", changed.into_iter())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn a_long_wait_is_told_once_in_short_and_then_recalled_once() {
+        let mut waits = Waits::new();
+        let mut lines = Vec::new();
+        for second in 0..200 {
+            let message = ["is forbidden ", "is refused "][second % 2].repeat(40);
+            waits.begin(ObjectId::new("", "Pod", "", "a"), Why::new(Reason::NotFound, message));
+            lines.extend(waits.news());
+            tokio::time::advance(Duration::from_secs(1)).await;
+        }
+        assert_eq!(lines.len(), 3, "{lines:#?}");
+        assert!(lines.iter().all(|line| line.len() < 240 && line.ends_with(" …")), "{lines:#?}");
     }
 }

@@ -8,8 +8,6 @@ use crate::model::json::Json;
 use crate::model::marks::PART_OF;
 use crate::model::reason::Reason;
 
-/// Parts of the names under which people and deployment tools write.
-const DEPLOYERS: [&str; 7] = ["helm", "kapp", "argocd", "kustomize", "terraform", "pulumi", "k9s"];
 /// Parts of the names under which controllers write.
 const CONTROLLERS: [&str; 9] =
     ["controller", "operator", "manager", "inject", "webhook", "scaler", "scheduler", "kubelet", "pilot"];
@@ -66,12 +64,11 @@ fn first_change(write: &Write<'_>, live: &Value, counts: impl Fn(&Difference<'_>
 impl Write<'_> {
     /// A value that we set has changed, or one that we removed is back. An empty value is there to be filled in.
     fn is_undone_by(&self, Difference { path, before, after }: &Difference<'_>) -> bool {
-        let is_placeholder = |it: &Value| it.is_null() || it == "" || it.as_array().is_some_and(Vec::is_empty);
         match before {
             Value::Null => self.before.is_some_and(|old| {
                 path.find(old) == *after && path.managers(old).iter().any(|entry| fields::is_ours(entry, self.manager))
             }),
-            _ => !is_placeholder(path.find(self.manifest)),
+            _ => !fields::is_placeholder(path.find(self.manifest)),
         }
     }
 
@@ -91,20 +88,30 @@ impl Write<'_> {
     }
 
     fn may_change(&self, difference: &Difference<'_>, writers: &[&Value]) -> bool {
-        let names = || writers.iter().map(|entry| entry.text("manager").to_lowercase());
-        let is_any_of = |name: &str, parts: &[&str]| parts.iter().any(|part| name.contains(part));
-        let is_deployer =
-            |name: String| fields::is_kubectl(&name) || name == self.manager || is_any_of(&name, &DEPLOYERS);
-        match difference.path.keys()[..] {
+        let names = || writers.iter().map(|entry| entry.text("manager"));
+        let Difference { path, before, after } = difference;
+        let is_back = self.before.is_some_and(|old| path.find(old) == *after);
+        match path.keys()[..] {
             ["spec", "replicas"] if self.is_autoscaled => true,
-            _ if names().any(is_deployer) => false,
+            _ if names().any(|name| fields::is_deployer(name, self.manager)) => false,
+            _ if before.is_array() && fields::is_contained(before, after) && !is_back => true,
+            ["spec", "selector", key] if fields::is_steered(self.manifest, &self.selector_with(key, after)) => true,
             ["spec", "replicas" | "suspend"] | [.., "caBundle"] | ["metadata", "finalizers" | "ownerReferences"] => {
                 true
             }
-            // An operator takes off an annotation that has asked it to do something once.
-            ["metadata", "annotations", ..] if difference.after.is_null() => true,
-            _ => names().any(|name| is_any_of(&name, &CONTROLLERS)),
+            // An operator takes off an annotation, or a field beside the spec, that has asked it to do something once.
+            ["metadata", "annotations", ..] if after.is_null() => true,
+            [first, ..] if after.is_null() && self.manifest.has("spec") && !["spec", "metadata"].contains(&first) => {
+                true
+            }
+            _ => names().any(|name| CONTROLLERS.iter().any(|part| name.to_lowercase().contains(part))),
         }
+    }
+
+    fn selector_with(&self, key: &str, value: &Value) -> Value {
+        let mut selector = self.manifest.at("spec.selector").as_object().cloned().unwrap_or_default();
+        selector.insert(key.into(), value.clone());
+        selector.into()
     }
 }
 

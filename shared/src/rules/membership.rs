@@ -14,6 +14,10 @@ pub fn share_key(set_id: &str) -> String {
     format!("{SHARE_PREFIX}{set_id}")
 }
 
+pub fn is_shared(object: &Value) -> bool {
+    other_sets(object, "").len() > 1
+}
+
 pub fn is_member(live: &Value, set_id: &str) -> bool {
     live.label(PART_OF) == Some(set_id) || live.annotation(&share_key(set_id)).is_some()
 }

@@ -9,3 +9,4 @@ pub mod membership;
 pub mod order;
 pub mod readiness;
 pub mod restore;
+pub mod schema;

@@ -11,12 +11,8 @@ use crate::rules::fields;
 
 const FIELDS: [&str; 2] = ["data", "binaryData"];
 
-pub fn is_secret(id: &ObjectId) -> bool {
-    id.group_kind() == ("", "Secret")
-}
-
 pub fn is_config(id: &ObjectId) -> bool {
-    is_secret(id) || id.group_kind() == ("", "ConfigMap")
+    id.is_secret() || id.group_kind() == ("", "ConfigMap")
 }
 
 pub fn entries(object: &Value) -> impl Iterator<Item = (&String, &Value)> {

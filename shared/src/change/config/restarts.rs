@@ -94,7 +94,7 @@ impl Restarts {
             let is_applied = source.role == Role::Apply;
             let live = live.filter(|live| !live.is_terminating()).unwrap_or_default();
             let held = live.annotation(EDITION);
-            let edition = if !content::is_secret(&source.id) {
+            let edition = if !source.id.is_secret() {
                 let holder = if is_applied { &source.body } else { &live };
                 let entries = content::entries(&source.body).map(|(key, _)| (key, content::value(holder, key)));
                 let edition = digest(&json!(BTreeMap::from_iter(entries)));
@@ -144,7 +144,7 @@ impl Restarts {
         let mut sources = HashMap::new();
         for item in items.iter_mut() {
             let Some(edition) = self.editions.get(&item.id) else { continue };
-            if let Some(label) = if content::is_secret(&item.id) { Some(edition) } else { self.labels.get(&item.id) } {
+            if let Some(label) = if item.id.is_secret() { Some(edition) } else { self.labels.get(&item.id) } {
                 annotate(Rc::make_mut(&mut item.body), EDITION, label);
             }
             self.ahead.remove(&item.id);

@@ -14,7 +14,8 @@ use crate::model::item::{Item, Role};
 use crate::model::json::{self, Json};
 use crate::model::marks::{MANIFEST_DIGEST, Marks, VERSIONED, explicit_references, split_version, version_name};
 use crate::model::object::{ObjectId, split_api_version};
-use crate::model::{quantity, references};
+use crate::model::quantity;
+use crate::model::references::{self, Reference, Usage};
 use crate::session::Session;
 
 /// The metadata of the objects that are named like an item's versions, by number.
@@ -85,7 +86,7 @@ fn original(item: &Item) -> Option<Item> {
 fn renamed(item: &Item, number: u64) -> Item {
     let (id, mut body) = (version_id(&item.id, number), (*item.body).clone());
     // A Secret's content is compared as it is: a diff prints annotations, and a digest would let it be guessed.
-    let secret = content::is_secret(&id).then(|| body.as_object_mut()?.remove("data")).flatten();
+    let secret = id.is_secret().then(|| body.as_object_mut()?.remove("data")).flatten();
     let digest = content::digest(&body);
     secret.into_iter().for_each(|data| body["data"] = data);
     annotate(&mut body, MANIFEST_DIGEST, &digest);
@@ -178,13 +179,14 @@ impl Versions {
     }
 
     fn follow_references(&self, item: &mut Item) {
-        let mut found = references::of_pods(&item.id, &item.body);
-        found.extend(references::of_account(&item.id, &item.body));
-        // A guess may be what an operator writes, so only Carvel's own kinds are trusted, as kapp does.
-        if matches!(item.id.group.as_str(), "kappctrl.k14s.io" | "packaging.carvel.dev") {
-            found.extend(references::guessed(&item.id, &item.body));
-        }
-        for (pointer, version) in found.into_iter().filter_map(|it| it.pointer.zip(self.current(&it.target))) {
+        let current = |reference: Reference| {
+            let target = match reference.usage {
+                Usage::ByKind => self.numbers.keys().filter(|id| reference.means(id)).min()?,
+                _ => &reference.target,
+            };
+            self.current(target).zip(reference.pointer)
+        };
+        for (version, pointer) in references::of(&item.id, &item.body).into_iter().filter_map(current) {
             if let Some(name) = Rc::make_mut(&mut item.body).pointer_mut(&pointer) {
                 *name = version.name.into();
             }

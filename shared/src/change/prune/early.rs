@@ -29,8 +29,8 @@ impl Pruner<'_> {
         if !formers.iter().any(is_early) && self.session.prompt.is_none() {
             return Ok(Early { is_all: count == 0, ..Early::default() });
         }
-        let mut later = self.survey(formers.clone(), false).await?.doomed;
-        self.refuse_to_halve(&later)?;
+        let mut later = self.survey(formers.clone(), false).await?;
+        self.refuse_to_halve(&later.doomed)?;
         if self.paused_workload().await?.is_some() {
             return Ok(Early::default());
         }
@@ -38,9 +38,9 @@ impl Pruner<'_> {
         // What must stay for now is looked at again by the prune at the end.
         let survey = self.survey(formers, false).await?;
         let going: HashSet<_> = survey.doomed.iter().filter(|item| item.reported).map(|item| &item.id).collect();
-        later.retain(|item| !going.contains(&item.id));
+        later.doomed.retain(|item| !going.contains(&item.id));
         let (lines, is_all) = (self.unasked(&later), going.len() == count);
-        self.agreed.extend(later.into_iter().map(|item| item.id));
+        self.agreed.extend(later.doomed.into_iter().map(|item| item.id));
         Ok(Early { survey: Some(survey), later: lines, is_all })
     }
 }

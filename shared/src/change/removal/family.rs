@@ -11,8 +11,8 @@ use crate::cluster::store::{Blocked, Collection, Store, View};
 use crate::model::api_error::ApiError;
 use crate::model::catalog::{Resource, built_in};
 use crate::model::json::Json;
-use crate::model::object::{ObjectId, split_api_version};
-use crate::model::ownership;
+use crate::model::object::ObjectId;
+use crate::model::ownership::{self, owner_id};
 
 pub type Dependent = (ObjectId, Rc<Value>);
 
@@ -128,13 +128,4 @@ impl Family {
         self.last_seen.replace(found.clone());
         Ok(found)
     }
-}
-
-pub(super) fn owner_id(reference: &Value, namespace: &str) -> ObjectId {
-    ObjectId::new(
-        split_api_version(reference.text("apiVersion")).0,
-        reference.text("kind"),
-        namespace,
-        reference.text("name"),
-    )
 }

@@ -12,7 +12,7 @@ use tokio::sync::OnceCell;
 use tokio::time::Instant;
 
 use super::Inspector;
-use super::family::owner_id;
+
 use crate::cluster::{Api, Request};
 use crate::model::api_error::ApiError;
 use crate::model::catalog::{Resource, built_in};
@@ -20,11 +20,12 @@ use crate::model::error::Why;
 use crate::model::item::Item;
 use crate::model::json::Json;
 use crate::model::marks::Keep;
+use crate::model::ownership::owner_id;
 use crate::model::workload::is_claim_of;
 use crate::rules::deletion::Intent;
 
 const DATA_KINDS: [&str; 4] = ["PersistentVolumeClaim", "PersistentVolume", "Namespace", "CustomResourceDefinition"];
-/// Of these, only marked ones are traced. Searching every kind would cost each deletion some thirty requests.
+/// Of these, only marked ones are traced beyond their direct owners. Searching every kind would cost each deletion some thirty requests.
 const CONFIG_KINDS: [&str; 2] = ["Secret", "ConfigMap"];
 /// Deletions that start together share one reading.
 const TOGETHER: Duration = Duration::from_millis(100);
@@ -133,6 +134,10 @@ impl Inspector<'_> {
                 if (traces_all && is_data) || stays || item.marks.keep != Keep::default() {
                     for uid in climber.ancestors(&item.body).await? {
                         descendants.entry(uid).or_default().push(item.clone());
+                    }
+                } else if !is_data {
+                    for owner in item.body.owners() {
+                        descendants.entry(owner.text("uid").into()).or_default().push(item.clone());
                     }
                 }
             }

@@ -6,6 +6,7 @@ mod lineage;
 mod survey;
 
 use std::cell::RefCell;
+use std::collections::HashMap;
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -14,7 +15,7 @@ use tokio::time::timeout;
 
 pub use self::family::{Dependent, Family};
 use self::lineage::Lineages;
-pub use self::survey::Survey;
+pub use self::survey::{Inspected, Survey};
 use crate::cluster::store::{Blocked, Store, View};
 use crate::cluster::{Request, patience};
 use crate::model::api_error::ApiError;
@@ -22,6 +23,7 @@ use crate::model::error::Why;
 use crate::model::event::Outcome;
 use crate::model::item::Item;
 use crate::model::json::Json;
+use crate::model::loss::Loss;
 use crate::model::object::ObjectId;
 use crate::release::set::Set;
 use crate::rules::deletion::{Facts, Intent, Objection, Permit, Scope, may_delete};
@@ -35,6 +37,8 @@ pub struct Removal {
     pub intent: Intent,
     pub scope: Rc<RefCell<Scope>>,
     lineages: Rc<Lineages>,
+    /// For each surveyed object, whether data goes with it.
+    takes_data: Rc<RefCell<HashMap<ObjectId, bool>>>,
     is_prune: bool,
 }
 
@@ -44,13 +48,26 @@ impl Removal {
             allow_data_loss: session.settings.allow_data_loss,
             orphan: session.settings.delete.orphan,
             set: set.map(|set| set.id.clone()),
+            manager: session.settings.manager.clone(),
             own: set.map(Set::made).unwrap_or_default(),
             ..Scope::default()
         };
         let is_prune = intent == Intent::Prune;
         // A rollback's prune heeds the stricter guards of an undo.
         let intent = if is_prune && session.settings.restores { Intent::Undo } else { intent };
-        Self { intent, scope: Rc::new(RefCell::new(scope)), lineages: Rc::default(), is_prune }
+        Self {
+            intent,
+            scope: Rc::new(RefCell::new(scope)),
+            lineages: Rc::default(),
+            takes_data: Rc::default(),
+            is_prune,
+        }
+    }
+
+    /// How a question names the deletion of an object.
+    pub fn loss(&self, verb: &'static str, item: &Item) -> Loss {
+        let takes_data = self.takes_data.borrow().get(&item.id).copied();
+        Loss::of_object(verb, &item.id).with_data(takes_data.unwrap_or(item.id.holds_data()))
     }
 
     pub fn outcome(&self) -> Outcome {

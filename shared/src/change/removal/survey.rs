@@ -96,6 +96,24 @@ impl Survey {
 }
 
 impl Inspected<'_> {
+    /// What is to go, and what that would take along. The contents of a Namespace go together with their users.
+    pub fn at_stake(&self) -> impl Iterator<Item = &Item> {
+        self.survey.doomed.iter().flat_map(|item| {
+            let facts = self.facts.get(&item.id).into_iter();
+            let along =
+                facts.flat_map(|facts| facts.contents.iter().filter(|_| item.id.is_crd()).chain(&facts.dependents));
+            along.filter(|_| item.id.is_crd() || !self.survey.removal.scope.borrow().orphan).chain([item])
+        })
+    }
+
+    /// Returns whether more objects stay for it.
+    pub fn learn_users(&mut self, users: HashMap<ObjectId, String>) -> bool {
+        let count = self.survey.kept.len();
+        self.survey.removal.scope.borrow_mut().users.extend(users);
+        self.sift();
+        self.survey.kept.len() > count
+    }
+
     /// What stays can be the reason for something else to stay, so this goes on until nothing is added.
     fn sift(&mut self) {
         let (Survey { removal, doomed, kept, .. }, nothing) = (&mut self.survey, Facts::default());
@@ -123,6 +141,8 @@ impl Inspected<'_> {
         self.sift();
         let Self { mut survey, inspector, facts } = self;
         let scope = survey.removal.scope.borrow().clone();
+        let takes_data = survey.existing().map(|item| (item.id.clone(), facts[&item.id].takes_data(item, &scope)));
+        survey.removal.takes_data.borrow_mut().extend(takes_data);
         let holders: Vec<_> = survey.existing().filter(|item| item.id.is_namespace_or_crd()).collect();
         let unlisted = join_all(holders.iter().map(async |holder| {
             let facts = &facts[&holder.id];

@@ -4,6 +4,7 @@ mod clashes;
 mod conflicts;
 mod fallback;
 mod replicas;
+mod schema;
 mod takeover;
 
 use std::borrow::Cow;
@@ -13,6 +14,7 @@ use std::time::Duration;
 use serde_json::Value;
 
 pub(super) use self::conflicts::conflict;
+pub(super) use self::schema::check_keeps_fields;
 use super::Change;
 use super::replacement::{ImmutableChange, immutable_change, silent_change};
 use crate::cluster::{Reply, Request};
@@ -100,7 +102,7 @@ impl<'a> Writer<'a> {
 
     async fn send(&self, request: Request) -> Result<Reply, ApiError> {
         let Item { resource, id, .. } = self.item;
-        let is_secret = id.group_kind() == ("", "Secret") && !self.item.has_generated_name();
+        let is_secret = id.is_secret() && !self.item.has_generated_name();
         let previous = is_secret.then(|| self.change.store.peek(resource, id)).flatten();
         self.change.session.api.send(&request.dry_run_if(self.dry_run).patience(self.patience).previous(previous)).await
     }
@@ -120,7 +122,8 @@ impl<'a> Writer<'a> {
 
     /// The manifest as a new object needs it.
     fn for_creation(&self) -> Cow<'a, Value> {
-        let mut body = Cow::Borrowed(self.body.unwrap_or(&self.item.body));
+        let mut body =
+            fields::beside_others(Cow::Borrowed(self.body.unwrap_or(&self.item.body)), &Value::Null, self.manager);
         // Labelled from birth, so that a killed run leaves nothing that cannot be proved ours.
         if let Some(set) = self.change.set_of(self.at) {
             body.to_mut()["metadata"]["labels"][PART_OF] = set.id.as_str().into();
@@ -176,8 +179,8 @@ impl<'a> Writer<'a> {
             set.check_free(id, &live)?;
             match Box::pin(set.write_label(resource, id, &live)).await {
                 Ok(labelled) => live = labelled.map_or(live, Rc::new),
-                Err(error) if error.dropped_version().is_some() => {
-                    return Box::pin(self.leave_dropped_version(error, progress)).await;
+                Err(error) if error.is_blocked_by_old_version() => {
+                    return Box::pin(self.leave_old_version(error, progress)).await;
                 }
                 Err(error) => return Err(Refusal::Other(error.into())),
             }
@@ -187,13 +190,15 @@ impl<'a> Writer<'a> {
             return Box::pin(self.leave(live)).await;
         }
         let live = self.claim_helms_fields(live, progress);
-        let mut body = Box::pin(self.with_replicas(&live)).await?;
+        let mut body = Box::pin(self.body_for(&live)).await?;
         if let Some(change) = silent_change(id, &body, &live, self.manager) {
             return Err(Refusal::Immutable { live, change });
         }
         if fields::is_applied(&body, &live, self.manager) {
             return Box::pin(self.leave(live)).await;
         }
+        Box::pin(check_keeps_fields(self.change, self.item, &live)).await?;
+        self.change.warn_of_generated_values(self.at, &live);
         progress.respelt.iter().for_each(|path| path.copy(&live, body.to_mut()));
         let mut leftovers = fields::stale_aliases(id, &body, &live, self.manager);
         self.check_removable(&leftovers, "it is another name for the account that the manifest sets")?;
@@ -261,9 +266,9 @@ impl<'a> Writer<'a> {
         if error.is_outdated() {
             return Ok(self.read_again(progress).await?);
         }
-        let is_blocked = error.dropped_version().is_some();
+        let is_blocked = error.is_blocked_by_old_version();
         if is_blocked && !self.dry_run {
-            return self.leave_dropped_version(error, progress).await;
+            return self.leave_old_version(error, progress).await;
         }
         if error.is_about_list_keys() {
             match self.write_whole(&error, body, leftovers, progress).await {

@@ -37,12 +37,8 @@ impl Writer<'_> {
         self.write_entries(live, &entries, progress).await
     }
 
-    /// The server refuses every apply while an entry names a version that the CRD has dropped.
-    pub(super) async fn leave_dropped_version(
-        &self,
-        error: ApiError,
-        progress: &mut Progress,
-    ) -> Result<Attempt, Refusal> {
+    /// The server refuses every apply while an entry names a version that the CRD has dropped, or that lacks a field.
+    pub(super) async fn leave_old_version(&self, error: ApiError, progress: &mut Progress) -> Result<Attempt, Refusal> {
         let Some(live) = progress.live.clone() else {
             return match self.read_again(progress).await {
                 Ok(again) if progress.live.is_some() => Ok(again),
@@ -51,15 +47,19 @@ impl Writer<'_> {
                     .into()),
             };
         };
-        let Some(moved) = self.moved_entries(&live, error.dropped_version()).await? else { return Err(error.into()) };
+        let Some(moved) = self.moved_entries(&live, Some(&error)).await? else { return Err(error.into()) };
         self.write_entries(&live, &moved, progress).await?;
         Ok(Attempt::Again)
     }
 
-    async fn moved_entries(&self, live: &Value, dropped: Option<&str>) -> Result<Option<Vec<Value>>, ApiError> {
+    async fn moved_entries(&self, live: &Value, refusal: Option<&ApiError>) -> Result<Option<Vec<Value>>, ApiError> {
         if !self.item.resource.is_custom() || !fields::has_other_versions(live) {
             return Ok(None);
         }
+        if refusal.is_some_and(ApiError::outgrows_old_version) {
+            return Ok(fields::moved_entries(live, |_| false));
+        }
+        let dropped = refusal.and_then(ApiError::dropped_version);
         // This very run may have changed the CRD.
         let api = &self.change.session.api;
         api.forget_catalog();

@@ -14,8 +14,9 @@ use super::kuberc;
 use super::settings::Settings;
 use super::system::find_program;
 use super::tls::Identity;
+use crate::model::encoding::Decoded;
 use crate::model::json::Json;
-use crate::model::{encoding, yaml};
+use crate::model::yaml;
 
 const VERSIONS: [&str; 2] = ["client.authentication.k8s.io/v1", "client.authentication.k8s.io/v1beta1"];
 const MAX_OUTPUT_MIB: usize = 1;
@@ -82,7 +83,7 @@ impl Plugin {
 
     /// No error quotes the output, which is a secret.
     fn read(&self, output: &[u8]) -> Result<Credential, String> {
-        let output = encoding::decode(output);
+        let output = Decoded::new(output).text;
         let answer =
             serde_json::from_str::<Value>(&output).or_else(|_| yaml::first_document(&output)).unwrap_or_default();
         if answer.text("apiVersion") != text(&self.exec.api_version) {

@@ -14,9 +14,10 @@ use secrecy::{ExposeSecret, SecretString};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
+use crate::model::encoding::Decoded;
 use crate::model::json::{Json, items_mut};
 use crate::model::limits::{self, MAX_BYTES};
-use crate::model::{encoding, yaml};
+use crate::model::yaml;
 
 #[derive(Default)]
 pub struct Kubeconfig {
@@ -113,7 +114,7 @@ pub fn read_file(file: &Path) -> io::Result<Vec<u8>> {
 
 /// A file's first document and its text, by the rules for a manifest.
 pub fn read_yaml(file: &Path) -> Result<(Value, String), String> {
-    let text = encoding::decode(&read_file(file).map_err(|error| error.to_string())?);
+    let text = Decoded::new(&read_file(file).map_err(|error| error.to_string())?).text;
     let document =
         yaml::first_document(&text).map_err(|problem| format!("line {}: {}", problem.line + 1, problem.cause))?;
     Ok((document, text))

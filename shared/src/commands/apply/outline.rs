@@ -29,7 +29,7 @@ impl Run<'_> {
         for change in run.rehearsed.iter().flatten() {
             self.session.attempt(outline.add(change)).await?;
         }
-        takeover.iter().for_each(|takeover| outline.retire(&takeover.name));
+        takeover.iter().for_each(|takeover| outline.retire(takeover));
         run.unserved.iter().for_each(|document| outline.add_unserved(document, &run.planner.resolver.namespace));
         Ok(outline)
     }

@@ -3,13 +3,14 @@
 use std::rc::Rc;
 
 use super::Run;
+use crate::change::outline::{Entry, Verb};
 use crate::change::rollback::Rollback;
 use crate::change::{ApplySettings, Planner};
 use crate::execute::report;
 use crate::input::Input;
 use crate::model::error::Fatal;
 use crate::model::event::Outcome;
-use crate::model::loss::Loss;
+use crate::model::loss::{Loss, Weight};
 use crate::model::text::bullets;
 use crate::release::set::Set;
 use crate::session::Session;
@@ -53,6 +54,11 @@ impl Run<'_> {
         self.planner.list(aside.iter().map(|(item, ..)| item));
         (self.stage_count, self.stages, self.is_upgrade) = (stages.len(), stages.into(), true);
         self.chronicle.rollback = Some((target, snapshot));
+        if session.prompt.is_some() {
+            // The run itself adds what it prunes and replaces.
+            let entries = Box::pin(self.outline(None, None, false)).await?.entries;
+            self.question.extend(entries.iter().filter_map(restoration));
+        }
         if self.stages.is_empty() {
             session.confirm(&std::mem::take(&mut self.question)).await?;
         }
@@ -65,6 +71,15 @@ impl Run<'_> {
             report(session, &item.id, &item.resource.api_version(), item.uid, outcome, why);
         }
         Ok(())
+    }
+}
+
+fn restoration(entry: &Entry) -> Option<Loss> {
+    let loss = Loss::of_object(entry.verb.word(), &entry.id);
+    match entry.verb {
+        Verb::Prune | Verb::Replace => None,
+        _ if entry.restarts_pods => Some(loss.because("restarts its Pods")),
+        _ => Some(loss),
     }
 }
 
@@ -95,5 +110,5 @@ fn announce(session: &Session, set: &Set, rollback: &Rollback) -> Result<Loss, F
     for release in &snapshot.releases {
         events.warn(format!("the Helm release {release} is no member of the set, and stays; use helm rollback"));
     }
-    Ok(Loss { verb: "roll back", kind: "set".into(), subject: question, holds_data: false })
+    Ok(Loss { verb: "roll back", kind: "set".into(), subject: question, weight: Weight::Whole })
 }

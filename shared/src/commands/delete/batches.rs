@@ -32,7 +32,7 @@ pub(super) struct Batch {
 }
 
 impl Batch {
-    fn of(items: Vec<Item>) -> Self {
+    pub(super) fn of(items: Vec<Item>) -> Self {
         Self { resolved: Resolved { items, ..Resolved::default() }, ..Self::default() }
     }
 

@@ -15,10 +15,11 @@ use super::{download, files, glob};
 use crate::input::helm::Release;
 use crate::input::helm_args::HelmArgs;
 use crate::model::duration::parse_duration;
+use crate::model::encoding::Decoded;
 use crate::model::error::Fatal;
 use crate::model::limits::{Budget, MAX_BYTES};
 use crate::model::origin::Origin;
-use crate::model::{encoding, yaml};
+use crate::model::yaml;
 
 pub const STAGE_KEYS: [&str; 6] = ["name", "keep", "timeout", "files", "kustomize", "helm"];
 pub const HELM_KEYS: [&str; 8] = ["release", "chart", "namespace", "repo", "version", "values", "set", "args"];
@@ -40,9 +41,11 @@ pub enum StageContent {
 
 /// `given` is each `--var`.
 pub fn read_stages(path: &Path, given: &[String]) -> Result<Vec<Stage>, Fatal> {
-    let text = encoding::decode(&files::read(path, MAX_BYTES)?);
+    let decoded = Decoded::new(&files::read(path, MAX_BYTES)?);
+    let text = &decoded.text;
     let origin = Origin::described(&path.to_string_lossy()).on_line(1).with_text(text.clone(), 1, yaml::locate);
-    let value = read_yaml(&text, &origin)?;
+    let value = read_yaml(text, &origin)?;
+    decoded.check(&value, &origin)?;
     let directory = path.parent().unwrap_or(Path::new(""));
     let root = Field { value: &value, path: Vec::new(), origin: &origin, directory };
     root.allow_keys(&["vars", "stages"])?;

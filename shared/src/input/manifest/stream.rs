@@ -4,6 +4,7 @@ use serde::Deserialize;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
+use crate::model::encoding::Decoded;
 use crate::model::error::Fatal;
 use crate::model::limits::{self, Budget, MAP_VALUES, MAX_DEPTH};
 use crate::model::origin::Origin;
@@ -26,9 +27,11 @@ pub struct Stream<'a> {
 }
 
 impl<'a> Stream<'a> {
-    pub fn read(text: &str, source: &'a Origin, budget: &'a mut Budget) -> Result<Self, Fatal> {
+    pub fn read(decoded: &Decoded, source: &'a Origin, budget: &'a mut Budget) -> Result<Self, Fatal> {
+        let text = &decoded.text;
         let mut stream = Self { source, budget, values: Vec::new(), warnings: Vec::new() };
         if text.trim_start().starts_with('{') { stream.json(text) } else { stream.yaml(text, 1) }?;
+        stream.values.iter().try_for_each(|parsed| decoded.check(&parsed.value, &parsed.origin))?;
         Ok(stream)
     }
 

@@ -3,7 +3,7 @@
 use super::document::{self, Document};
 use super::lines::{self, PipedLine, Reported};
 use super::stream::Stream;
-use crate::model::encoding;
+use crate::model::encoding::Decoded;
 use crate::model::error::Fatal;
 use crate::model::limits::{self, Budget, MAP_VALUES};
 use crate::model::origin::Origin;
@@ -46,16 +46,17 @@ impl Reader {
         let source = Origin::described(source_name);
         let left = self.budget.bytes.checked_sub(bytes.len());
         self.budget.bytes = left.ok_or_else(|| source.error(limits::too_large()))?;
-        let text = encoding::decode(bytes);
+        let decoded = Decoded::new(bytes);
+        let text = &decoded.text;
         let first = text.lines().map(str::trim).find(|line| !line.is_empty()).unwrap_or_default();
         if lines::says_no_resources(first)
             || lines::is_table_header(first)
             || PipedLine::from_text(first, &source).is_some()
         {
-            return self.add_lines(&text, &source);
+            return self.add_lines(text, &source);
         }
         let (documents, lines) = (self.loaded.documents.len(), self.loaded.lines.len());
-        self.add_manifests(&text, &source).or_else(|error| {
+        self.add_manifests(&decoded, &source).or_else(|error| {
             // Text results that come after something else: JSON results, or a stray line that is worth naming.
             let after_json = self.loaded.lines.len() > lines;
             let is_result = |line| {
@@ -65,7 +66,7 @@ impl Reader {
                 return Err(error);
             }
             self.loaded.lines.truncate(lines);
-            self.add_lines(&text, &source)
+            self.add_lines(text, &source)
         })
     }
 
@@ -78,8 +79,8 @@ impl Reader {
         self.warnings.extend(other.warnings);
     }
 
-    fn add_manifests(&mut self, text: &str, source: &Origin) -> Result<(), Fatal> {
-        let Stream { values, warnings, .. } = Stream::read(text, source, &mut self.budget)?;
+    fn add_manifests(&mut self, decoded: &Decoded, source: &Origin) -> Result<(), Fatal> {
+        let Stream { values, warnings, .. } = Stream::read(decoded, source, &mut self.budget)?;
         self.warnings.extend(warnings);
         for parsed in values.into_iter().filter(|parsed| !parsed.value.is_null()) {
             if let Some(line) = PipedLine::from_json(&parsed.value, &parsed.origin).filter(|_| parsed.in_braces) {

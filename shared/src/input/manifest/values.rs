@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::files;
 use super::source::on_thread;
 use super::stream::Stream;
-use crate::model::encoding;
+use crate::model::encoding::Decoded;
 use crate::model::error::Fatal;
 use crate::model::limits::{Budget, MAX_BYTES, too_large};
 use crate::model::origin::Origin;
@@ -23,6 +23,6 @@ fn read(path: &Path) -> Result<Vec<(Value, Origin)>, Fatal> {
     if bytes.len() > MAX_BYTES {
         return Err(source.error(too_large()));
     }
-    let values = Stream::read(&encoding::decode(&bytes), &source, &mut Budget::default())?.values;
+    let values = Stream::read(&Decoded::new(&bytes), &source, &mut Budget::default())?.values;
     Ok(values.into_iter().map(|parsed| (parsed.value, parsed.origin)).collect())
 }

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::{BadMark, comma_list, mark, meaning};
+use super::{BadMark, Doubts, comma_list, mark, meaning};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Moment {
@@ -25,8 +25,16 @@ impl Moment {
     }
 }
 
+fn hook_of(object: &Value) -> Option<Hook> {
+    Hook::read(object, &mut Doubts::default()).ok().flatten()
+}
+
+pub fn is_hook(object: &Value) -> bool {
+    hook_of(object).is_some()
+}
+
 pub fn is_rollback_hook(object: &Value) -> bool {
-    Hook::read(object).ok().flatten().is_some_and(|hook| hook.moments.iter().any(Moment::is_rollback))
+    hook_of(object).is_some_and(|hook| hook.moments.iter().any(Moment::is_rollback))
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -93,11 +101,11 @@ const POLICIES: [(&str, [(&str, Policy); 3]); 2] = [
 ];
 
 impl Hook {
-    pub(super) fn read(object: &Value) -> Result<Option<Self>, BadMark> {
+    pub(super) fn read(object: &Value, doubts: &mut Doubts) -> Result<Option<Self>, BadMark> {
         let mut policies = Vec::new();
         for (key, words) in POLICIES {
             for word in comma_list(object, key) {
-                policies.push(meaning(key, word, &words)?);
+                policies.push(doubts.ignore(meaning(key, word, &words)));
             }
         }
         // Argo CD's own mark wins over Helm's. Helm 2's crd-install asks for the order that a CRD gets anyway.
@@ -119,9 +127,9 @@ impl Hook {
         Ok(Some(Self {
             moments,
             is_helm: key == HELM,
-            delete_before_creation: policies.is_empty() || policies.contains(&Policy::BeforeCreation),
-            delete_on_success: policies.contains(&Policy::Succeeded),
-            delete_on_failure: policies.contains(&Policy::Failed),
+            delete_before_creation: policies.is_empty() || policies.contains(&Some(Policy::BeforeCreation)),
+            delete_on_success: policies.contains(&Some(Policy::Succeeded)),
+            delete_on_failure: policies.contains(&Some(Policy::Failed)),
         }))
     }
 

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::{ARGO_OPTIONS, BadMark, choice, comma_list, is_local_config, mark};
+use super::{ARGO_OPTIONS, BadMark, Doubts, choice, comma_list, is_local_config, mark};
 
 pub(super) const KEEP: &str = "kubectl-lifecycle/keep";
 pub(super) const FLUX_APPLY: &str = "kustomize.toolkit.fluxcd.io/ssa";
@@ -33,7 +33,10 @@ impl Keep {
             return Self::ALWAYS;
         }
         let says = |key: &str, word: &str| mark(object, key).is_some_and(|value| value.eq_ignore_ascii_case(word));
-        let is_suspended = says(FLUX_RECONCILE, "disabled") || says(FLUX_APPLY, "Ignore") || is_local_config(object);
+        if says(FLUX_RECONCILE, "disabled") {
+            return Self::ALWAYS;
+        }
+        let is_suspended = says(FLUX_APPLY, "Ignore") || is_local_config(object);
         let argo_forbids =
             |action: &str| argo_option(object, action).is_some_and(|value| !value.eq_ignore_ascii_case("true"));
         Self { from_prune: is_suspended || argo_forbids("Prune"), from_delete: argo_forbids("Delete") }
@@ -54,14 +57,19 @@ fn argo_option<'a>(object: &'a Value, name: &str) -> Option<&'a str> {
     options.find(|(key, _)| key.trim().eq_ignore_ascii_case(name)).map(|(_, value)| value.trim())
 }
 
-pub(super) fn validate(object: &Value) -> Result<(), BadMark> {
+pub(super) fn validate(object: &Value, doubts: &mut Doubts) -> Result<(), BadMark> {
     for (key, values) in MARKS {
-        choice(object, key, values)?;
+        match choice(object, key, values) {
+            Err(mark) if key == KEEP => return Err(mark),
+            Err(mark) => doubts.add(mark, "the object is kept"),
+            Ok(_) => {}
+        }
     }
     for action in ["Prune", "Delete"] {
         let is_known = |value: &str| value.eq_ignore_ascii_case("true") || value.eq_ignore_ascii_case("false");
         if let Some(value) = argo_option(object, action).filter(|value| !is_known(value)) {
-            return Err(BadMark::new(ARGO_OPTIONS, format!("has {action}={value}, which is not supported")));
+            let mark = BadMark::new(ARGO_OPTIONS, format!("has {action}={value}, which is not supported"));
+            doubts.add(mark, &format!("it counts as {action}=false"));
         }
     }
     Ok(())

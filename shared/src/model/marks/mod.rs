@@ -7,7 +7,7 @@ mod versioned;
 
 use serde_json::Value;
 
-pub use self::hook::{Hook, Moment, is_rollback_hook};
+pub use self::hook::{Hook, Moment, is_hook, is_rollback_hook};
 pub use self::keep::Keep;
 pub use self::order::{ChangeRule, Operation};
 pub use self::versioned::{VERSIONED, Versioned, explicit_references, split_version, version_name};
@@ -27,6 +27,8 @@ pub const CONFIG_DIGEST: &str = "kubectl-lifecycle/config";
 pub const EDITION: &str = "kubectl-lifecycle/edition";
 /// On a version of a versioned object: stands for the manifest that it was made from.
 pub const MANIFEST_DIGEST: &str = "kubectl-lifecycle/manifest";
+/// On an object with lists that a controller may add to: a digest of each as we last sent it.
+pub const LISTS: &str = "kubectl-lifecycle/lists";
 /// On a Namespace that `--create-namespace` made for a set: the set's id.
 pub const CREATED_FOR: &str = "kubectl-lifecycle/created-for";
 /// On a set's record, while a run holds it.
@@ -37,14 +39,10 @@ pub const PART_OF: &str = "applyset.kubernetes.io/part-of";
 pub const SET_ID: &str = "applyset.kubernetes.io/id";
 const ARGO_OPTIONS: &str = "argocd.argoproj.io/sync-options";
 
-/// Marks that would change what happens, in a way that we do not follow.
-const NOT_IMPLEMENTED: [&str; 5] = [
-    "config.kubernetes.io/apply-time-mutation",
-    "kapp.k14s.io/exists",
-    "kapp.k14s.io/nonce",
-    "kapp.k14s.io/noop",
-    "kapp.k14s.io/renew-duration",
-];
+/// Marks that we do not follow, and without which a stub or a placeholder would overwrite the live object.
+const REFUSED: [&str; 2] = ["config.kubernetes.io/apply-time-mutation", "kapp.k14s.io/exists"];
+/// Marks that only ask for more writes than the manifest needs.
+const PASSED_OVER: [&str; 2] = ["kapp.k14s.io/nonce", "kapp.k14s.io/renew-duration"];
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Recreate {
@@ -72,10 +70,12 @@ pub struct Marks {
     pub failed_when: Option<Condition>,
     pub restart_on_change: Option<bool>,
     pub versioned: Option<Versioned>,
+    /// Other tools' marks that are not followed as written. Nothing can be lost by that.
+    pub doubts: Vec<BadMark>,
 }
 
-/// An annotation that we refuse.
-#[derive(Debug, PartialEq, Eq)]
+/// An annotation that we cannot follow.
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct BadMark {
     pub key: String,
     pub problem: String,
@@ -88,6 +88,20 @@ impl BadMark {
 
     fn expected(key: &str, value: &str, expected: &str) -> Self {
         Self::new(key, format!("is {value:?}, but must be {expected}"))
+    }
+}
+
+/// The marks that get a warning, and not a refusal.
+#[derive(Default)]
+struct Doubts(Vec<BadMark>);
+
+impl Doubts {
+    fn add(&mut self, mark: BadMark, consequence: &str) {
+        self.0.push(BadMark { problem: format!("{}; {consequence}", mark.problem), ..mark });
+    }
+
+    fn ignore<T>(&mut self, reading: Result<T, BadMark>) -> Option<T> {
+        reading.map_err(|mark| self.add(mark, "it is ignored")).ok()
     }
 }
 
@@ -122,23 +136,29 @@ pub fn is_local_config(object: &Value) -> bool {
 impl Marks {
     pub fn read(object: &Value) -> Result<Self, BadMark> {
         refuse_unknown(object)?;
-        keep::validate(object)?;
-        let (recreate, create_only) = update_policy(object)?;
+        let mut doubts = Doubts::default();
+        for key in PASSED_OVER.into_iter().filter(|key| mark(object, key).is_some()) {
+            doubts.add(BadMark::new(key, "is not supported"), "the object is written only when its manifest changes");
+        }
+        keep::validate(object, &mut doubts)?;
+        let (recreate, create_only) = update_policy(object, &mut doubts)?;
+        let is_frozen = choice(object, "client.lifecycle.config.k8s.io/mutation", &[("ignore", ())])?.is_some();
         let flux_apply = [("Override", 0), ("Merge", 0), ("IfNotPresent", 1), ("Ignore", 2)];
         let flux_apply = choice(object, keep::FLUX_APPLY, &flux_apply)?;
         let suspended = choice(object, keep::FLUX_RECONCILE, &[("disabled", true), ("enabled", false)])?;
-        let hook = Hook::read(object)?;
+        let hook = Hook::read(object, &mut doubts)?;
         Ok(Self {
-            wave: order::wave(object)?,
-            depends_on: order::depends_on(object)?,
+            wave: order::wave(object, &mut doubts)?,
+            depends_on: order::depends_on(object, &mut doubts),
             change_groups: order::change_groups(object),
-            change_rules: order::change_rules(object)?,
+            change_rules: order::change_rules(object, &mut doubts),
             ignored: is_local_config(object)
+                || mark(object, "kapp.k14s.io/noop").is_some()
                 || suspended == Some(true)
                 || flux_apply == Some(2)
                 || hook.as_ref().is_some_and(|hook| hook.moments.iter().all(Moment::is_rollback)),
             hook,
-            create_only: create_only || flux_apply == Some(1),
+            create_only: create_only || is_frozen || flux_apply == Some(1),
             recreate,
             keep: Keep::read(object),
             point_of_no_return: choice(object, POINT_OF_NO_RETURN, &[("true", true), ("false", false)])? == Some(true),
@@ -146,6 +166,7 @@ impl Marks {
             failed_when: failed_when(object)?,
             restart_on_change: choice(object, RESTART_ON_CHANGE, &[("true", true), ("false", false)])?,
             versioned: Versioned::read(object)?,
+            doubts: doubts.0,
         })
     }
 
@@ -158,11 +179,11 @@ impl Marks {
 
 fn refuse_unknown(object: &Value) -> Result<(), BadMark> {
     for (key, _) in object.entries("metadata.annotations") {
-        if NOT_IMPLEMENTED.contains(&key.as_str()) {
-            return Err(BadMark::new(key, "is not supported: it changes what is applied, so it cannot be ignored"));
+        if REFUSED.contains(&key.as_str()) {
+            return Err(BadMark::new(key, "is not supported, and without it the manifest could overwrite live values"));
         }
         let ours = [WAVE, RECREATE, READY_WHEN, FAILED_WHEN, POINT_OF_NO_RETURN, keep::KEEP, RESTART_ON_CHANGE];
-        let written_by_us = [CREATED_FOR, LOCK, CONFIG_DIGEST, EDITION, MANIFEST_DIGEST];
+        let written_by_us = [CREATED_FOR, LOCK, CONFIG_DIGEST, EDITION, MANIFEST_DIGEST, LISTS];
         if key.starts_with("kubectl-lifecycle/") && !ours.iter().chain(&written_by_us).any(|it| it == key) {
             return Err(BadMark::new(
                 key,
@@ -174,7 +195,7 @@ fn refuse_unknown(object: &Value) -> Result<(), BadMark> {
 }
 
 /// When to replace, and whether never to update.
-fn update_policy(object: &Value) -> Result<(Recreate, bool), BadMark> {
+fn update_policy(object: &Value, doubts: &mut Doubts) -> Result<(Recreate, bool), BadMark> {
     use Recreate::{Always, IfImmutable, Never};
     let kapp = [
         ("", None),
@@ -183,16 +204,15 @@ fn update_policy(object: &Value) -> Result<(Recreate, bool), BadMark> {
         ("always-replace", Some(Always)),
     ];
     let kapp = choice(object, "kapp.k14s.io/update-strategy", &kapp)?.flatten();
-    let flux = choice(object, "kustomize.toolkit.fluxcd.io/force", &[("enabled", IfImmutable), ("disabled", Never)])?;
+    let flux = choice(object, "kustomize.toolkit.fluxcd.io/force", &[("enabled", IfImmutable), ("disabled", Never)]);
+    let flux = doubts.ignore(flux).flatten();
     let ours = choice(object, RECREATE, &[("if-immutable", IfImmutable), ("always", Always)])?;
     let has_option = |wanted: &str| comma_list(object, ARGO_OPTIONS).any(|option| option.eq_ignore_ascii_case(wanted));
-    let argo = match (has_option("Force=true"), has_option("Replace=true")) {
-        (true, true) => Some(Always),
-        (false, false) => None,
-        _ => {
-            return Err(BadMark::new(ARGO_OPTIONS, "is supported with both Force=true and Replace=true, not with one"));
-        }
-    };
+    // By itself, `Replace=true` only gets a large object past the size limit of a client-side apply.
+    let argo = (has_option("Force=true") && has_option("Replace=true")).then_some(Always);
+    if has_option("Force=true") && argo.is_none() {
+        doubts.add(BadMark::new(ARGO_OPTIONS, "has Force=true without Replace=true"), "the object is updated as usual");
+    }
     Ok((ours.or(kapp).or(argo).or(flux).unwrap_or_default(), kapp == Some(Never)))
 }
 

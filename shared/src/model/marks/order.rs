@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::{BadMark, WAVE, comma_list, mark};
+use super::{BadMark, Doubts, WAVE, comma_list, mark};
 use crate::model::json::Json;
 use crate::model::object::{CRD_GROUP, CRD_KIND, ObjectId, RBAC_GROUP, split_api_version};
 
@@ -23,17 +23,16 @@ pub struct ChangeRule {
     pub group: String,
 }
 
-pub(super) fn wave(object: &Value) -> Result<i64, BadMark> {
-    let mut waves = Vec::new();
-    for key in [WAVE, "argocd.argoproj.io/sync-wave", "helm.sh/hook-weight"] {
-        if let Some(value) = mark(object, key) {
-            waves.push(value.parse().map_err(|_| BadMark::expected(key, value, "a whole number"))?);
-        }
-    }
-    Ok(waves.first().copied().unwrap_or_default())
+pub(super) fn wave(object: &Value, doubts: &mut Doubts) -> Result<i64, BadMark> {
+    let read = |key: &str| {
+        let number = |value: &str| value.parse().map_err(|_| BadMark::expected(key, value, "a whole number"));
+        mark(object, key).map(number).transpose()
+    };
+    let theirs = ["argocd.argoproj.io/sync-wave", "helm.sh/hook-weight"].map(|key| doubts.ignore(read(key)).flatten());
+    Ok(read(WAVE)?.into_iter().chain(theirs.into_iter().flatten()).next().unwrap_or_default())
 }
 
-pub(super) fn depends_on(object: &Value) -> Result<Vec<ObjectId>, BadMark> {
+pub(super) fn depends_on(object: &Value, doubts: &mut Doubts) -> Vec<ObjectId> {
     let parse = |reference: &str| {
         let parts: Vec<&str> = reference.split('/').collect();
         match parts[..] {
@@ -45,7 +44,9 @@ pub(super) fn depends_on(object: &Value) -> Result<Vec<ObjectId>, BadMark> {
     };
     let forms = "group/Kind/name or group/namespaces/NAMESPACE/Kind/name";
     let references = comma_list(object, DEPENDS_ON);
-    references.map(|text| parse(text).ok_or_else(|| BadMark::expected(DEPENDS_ON, text, forms))).collect()
+    references
+        .filter_map(|text| doubts.ignore(parse(text).ok_or_else(|| BadMark::expected(DEPENDS_ON, text, forms))))
+        .collect()
 }
 
 /// kapp repeats a mark by adding `.suffix` to its key.
@@ -89,13 +90,13 @@ fn built_in_groups(object: &Value) -> &'static [&'static str] {
         ("", "ConfigMap" | "Secret" | "LimitRange" | "ResourceQuota")
         | ("networking.k8s.io", "NetworkPolicy")
         | ("scheduling.k8s.io", "PriorityClass") => &["pod-related"],
-        ("kappctrl.k14s.io", "App") => &["appcr"],
-        ("packaging.carvel.dev", "PackageInstall") => &["packageinstall"],
+        ("kappctrl.k14s.io", "App") => &["kapp-controller-app"],
+        ("packaging.carvel.dev", "PackageInstall") => &["kapp-controller-packageinstall"],
         _ => &[],
     }
 }
 
-pub(super) fn change_rules(object: &Value) -> Result<Vec<ChangeRule>, BadMark> {
+pub(super) fn change_rules(object: &Value, doubts: &mut Doubts) -> Vec<ChangeRule> {
     let parse = |text: &str| {
         let words: Vec<&str> = text.split_whitespace().collect();
         let [own @ ("upsert" | "delete"), order @ ("before" | "after"), theirs @ ("upserting" | "deleting"), group] =
@@ -109,5 +110,7 @@ pub(super) fn change_rules(object: &Value) -> Result<Vec<ChangeRule>, BadMark> {
     };
     let form = "upsert|delete before|after upserting|deleting GROUP";
     let rules = repeated(object, "kapp.k14s.io/change-rule");
-    rules.map(|(key, text)| parse(text).ok_or_else(|| BadMark::expected(key, text, form))).collect()
+    rules
+        .filter_map(|(key, text)| doubts.ignore(parse(text).ok_or_else(|| BadMark::expected(key, text, form))))
+        .collect()
 }

@@ -67,7 +67,7 @@ impl KnownSecrets {
         let is_new = |live: &&Value| {
             self.0.borrow_mut().seen.insert([live.uid(), live.text("metadata.resourceVersion")].map(str::to_owned))
         };
-        if let Some(secret) = live.filter(|_| id.group_kind() == ("", "Secret")).filter(is_new) {
+        if let Some(secret) = live.filter(|_| id.is_secret()).filter(is_new) {
             self.learn(secret);
         }
     }

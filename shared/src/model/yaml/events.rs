@@ -5,7 +5,6 @@ use std::mem::MaybeUninit;
 
 use super::Problem;
 use super::scalar::Scalar;
-use crate::model::encoding;
 
 pub enum Event {
     Scalar(Scalar),
@@ -101,7 +100,7 @@ unsafe fn copy(raw: &unsafe_libyaml::yaml_event_t) -> Located {
             unsafe_libyaml::YAML_SCALAR_EVENT => {
                 let scalar = raw.data.scalar;
                 let bytes = std::slice::from_raw_parts(scalar.value, scalar.length as usize);
-                let text = encoding::utf8(bytes);
+                let text = String::from_utf8_lossy(bytes).into_owned();
                 let implicit = scalar.plain_implicit;
                 let double_quoted = scalar.style == unsafe_libyaml::YAML_DOUBLE_QUOTED_SCALAR_STYLE;
                 (

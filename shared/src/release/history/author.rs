@@ -24,8 +24,11 @@ const COMMIT_VARIABLES: [&str; 11] = [
     "GIT_COMMIT",
 ];
 
+/// Some of them may hold a branch or `HEAD` instead.
 pub fn commit() -> Option<String> {
-    COMMIT_VARIABLES.into_iter().find_map(|name| std::env::var(name).ok().filter(|value| !value.is_empty()))
+    let is_hash =
+        |value: &String| (7..=64).contains(&value.len()) && value.bytes().all(|digit| digit.is_ascii_hexdigit());
+    COMMIT_VARIABLES.into_iter().find_map(|name| std::env::var(name).ok().filter(is_hash))
 }
 
 /// The user as the server knows them, if it says.

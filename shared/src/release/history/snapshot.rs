@@ -67,7 +67,7 @@ impl Snapshot {
 
     /// Whether an object's manifest is left out of a history in the namespace `home`.
     pub fn withholds(id: &ObjectId, home: &str) -> bool {
-        id.group_kind() == ("", "Secret") && !["", home].contains(&id.namespace.as_str())
+        id.is_secret() && !["", home].contains(&id.namespace.as_str())
     }
 
     /// Whether both hold the same objects with the same manifests, as far as those are stored.

@@ -65,7 +65,8 @@ impl Set {
     }
 
     /// Leaves a CRD or Namespace to the other sets that list it, so that the last of them can delete it.
-    pub async fn leave_to_others(&self, Item { resource, id, body, .. }: &Item) -> Result<(), ApiError> {
+    /// Returns whether it did: they may have left it to this one meanwhile.
+    pub async fn leave_to_others(&self, Item { resource, id, body, .. }: &Item) -> Result<bool, ApiError> {
         let is_shared = |live: &Value| id.is_namespace_or_crd() && !membership::other_sets(live, &self.id).is_empty();
         // Read again, since two sets that leave it to each other at once would leave it to nobody.
         while is_shared(body)
@@ -75,10 +76,10 @@ impl Set {
             patch["metadata"]["resourceVersion"] = live.at("metadata.resourceVersion").clone();
             match self.api.send(&Request::merge_patch(resource, id, &patch, MANAGER)).await {
                 Err(error) if error.is_outdated() || error.is_absent() => {}
-                outcome => return outcome.map(|_| self.forget(id)),
+                outcome => return outcome.map(|_| self.forget(id)).map(|()| true),
             }
         }
-        Ok(())
+        Ok(false)
     }
 
     /// Fails for a member of another set that cannot be shared.

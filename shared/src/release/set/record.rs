@@ -96,6 +96,15 @@ fn in_order<T: Clone>(map: &BTreeMap<ObjectId, T>) -> Vec<Entry<T>> {
     map.clone().into_iter().map(|(id, value)| Entry { id, value }).collect()
 }
 
+fn damaged(parent: &Value) -> String {
+    format!(
+        "has a damaged list of members\nRestore it from a backup. Or delete it, with kubectl delete configmap {} -n {}, and \
+         apply the manifests that are deployed: their objects join the set again, and its history starts afresh.",
+        parent.name(),
+        parent.namespace()
+    )
+}
+
 impl Record {
     /// The error continues "the ConfigMap …".
     pub fn read(parent: &Value, set_id: &str) -> Result<Self, String> {
@@ -119,7 +128,7 @@ impl Record {
             serde_json::from_slice(&text).ok()
         };
         let Stored { members, generated, created_namespaces, made, releases, replacing } =
-            unpack().ok_or("has a damaged list of members")?;
+            unpack().ok_or_else(|| damaged(parent))?;
         let (members, generated, replacing) = (by_id(members), by_id(generated), by_id(replacing));
         Ok(Self { members, generated, created_namespaces, made, releases, replacing, history: History::read(parent) })
     }

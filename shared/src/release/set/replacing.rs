@@ -52,7 +52,7 @@ impl Set {
             "metadata": {"name": holder.name, "ownerReferences": [owner], "annotations": {SET_ID: self.id}},
             "data": {COPY: STANDARD.encode(copy.to_string())},
         });
-        let problem = if id.group_kind() == ("", "Secret") && id.namespace != holder.namespace {
+        let problem = if id.is_secret() && id.namespace != holder.namespace {
             "its values may not leave their namespace".into()
         } else {
             match self.api.send(&Request::apply(&built_in("Secret"), &holder, &secret, MANAGER, true)).await {

@@ -16,6 +16,8 @@ pub struct Scope {
     pub orphan: bool,
     /// The id of the set that the run is about.
     pub set: Option<String>,
+    /// The field manager under which we apply.
+    pub manager: String,
     /// The UIDs of the set's members, and of what they have made.
     pub own: HashSet<String>,
     /// What the run deletes in its own right.
@@ -87,6 +89,15 @@ impl Facts {
     /// The contents that are not on their way out anyway.
     pub fn lasting_contents(&self) -> impl Iterator<Item = &Item> {
         self.contents.iter().filter(|inner| !inner.body.is_terminating())
+    }
+
+    /// Whether a volume's data, or the resources of a CRD, go with `object`.
+    pub fn takes_data(&self, object: &Item, scope: &Scope) -> bool {
+        match &object.id {
+            id if id.is_crd() => self.lasting_contents().next().is_some(),
+            id if id.is_namespace() => self.lasting_contents().any(|item| item.id.is_claim()),
+            id => id.holds_data() || (!scope.orphan && self.dependents.iter().any(|item| item.id.holds_data())),
+        }
     }
 
     /// The other sets and Helm releases among the contents, each once.

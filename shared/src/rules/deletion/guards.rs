@@ -1,15 +1,19 @@
 //! The reasons not to delete, one at a time.
 
+use std::collections::HashSet;
+
+use serde_json::{Value, json};
+
 use super::{Facts, Intent, Scope};
 use crate::model::error::Why;
 use crate::model::item::Item;
 use crate::model::json::Json;
-use crate::model::marks::Keep;
-use crate::model::marks::PART_OF;
+use crate::model::marks::{Keep, PART_OF, is_hook};
 use crate::model::object::ObjectId;
+use crate::model::ownership::owner_id;
 use crate::model::reason::Reason;
 use crate::model::workload::takes_claims_along;
-use crate::rules::fields::{helm, managers_of};
+use crate::rules::fields::{helm, is_ours, managers_of};
 use crate::rules::membership;
 
 /// The API server refuses to delete these.
@@ -25,10 +29,13 @@ pub(super) enum Guard {
     ListedByOthers,
     /// A Helm release has taken it over since it joined the set.
     AdoptedByHelm,
+    /// A controller that is not going has taken it over.
+    Adopted,
     /// It is, or owns, a claim, volume, Namespace or CRD.
     Data,
     /// The same, for a hook: the user named the input, and not what its hooks left behind.
     HookData,
+    /// Something that stays refers to it, or to what it would take along.
     InUse,
     /// It is the volume of a claim that stays.
     BoundToKept,
@@ -56,6 +63,7 @@ impl Guard {
             Self::Permanent => (Reason::Permanent, case.permanent()),
             Self::ListedByOthers => (Reason::Shared, case.listed_by_others()),
             Self::AdoptedByHelm => (Reason::InUse, case.adopted_by_helm()),
+            Self::Adopted => (Reason::HasController, case.adopted()),
             Self::Data => (Reason::DataLoss, case.data()),
             Self::HookData => (Reason::DataLoss, case.hook_data()),
             Self::InUse => (Reason::InUse, case.in_use()),
@@ -101,7 +109,10 @@ impl Case<'_> {
 
     fn marked(&self) -> Option<String> {
         let text = if self.object.is_in_kept_stage { "its stage has keep: true" } else { "it is marked to be kept" };
-        self.is_marked(self.object).then(|| text.into())
+        let Item { id, body, .. } = self.object;
+        // Charts mark a hook so that it outlives an uninstall. It can run again only as a new object.
+        let is_spent_hook = self.intent == Intent::Hook && (id.is_job() || id.is_pod()) && is_hook(body);
+        (self.is_marked(self.object) && !is_spent_hook).then(|| text.into())
     }
 
     fn adopted_by_helm(&self) -> Option<String> {
@@ -112,6 +123,25 @@ impl Case<'_> {
             managers_of(live, &["metadata", "labels", PART_OF]).filter_map(|entry| entry.time("time")).max()?;
         (helms.filter_map(|entry| entry.time("time")).max()? > joined)
             .then(|| format!("the Helm release {release} has adopted it"))
+    }
+
+    fn adopted(&self) -> Option<String> {
+        let Item { id, body, .. } = self.object;
+        let owner = body.controller().filter(|owner| !self.is_going(owner, &id.namespace))?;
+        let field = format!("k:{}", json!({"uid": owner.text("uid")}));
+        let holders = managers_of(body, &["metadata", "ownerReferences"]);
+        let mut holders =
+            holders.filter(|entry| entry["fieldsV1"]["f:metadata"]["f:ownerReferences"].get(&field).is_some());
+        // It may have been born with its controller, from the manifest or by admission.
+        holders
+            .any(|entry| !is_ours(entry, &self.scope.manager))
+            .then(|| format!("{} {} has adopted it", owner.text("kind"), owner.text("name")))
+    }
+
+    /// Whether the run deletes an owner, which is in `namespace` or in none.
+    fn is_going(&self, owner: &Value, namespace: &str) -> bool {
+        let ids = [namespace, ""].map(|namespace| owner_id(owner, namespace));
+        ids.iter().any(|id| self.scope.listed.contains(id) && !self.scope.staying.contains(id))
     }
 
     fn permanent(&self) -> Option<String> {
@@ -146,11 +176,24 @@ impl Case<'_> {
     }
 
     fn in_use(&self) -> Option<String> {
-        let user = self.scope.users.get(&self.object.id)?;
+        let Some(user) = self.scope.users.get(&self.object.id) else { return self.takes_used() };
         Some(match self.intent {
             Intent::Replace => format!("{user} uses it, so its deletion would never finish"),
             _ => format!("{user} still refers to it"),
         })
+    }
+
+    fn takes_used(&self) -> Option<String> {
+        let family: HashSet<&str> = self.dependents().chain([self.object]).map(|item| item.body.uid()).collect();
+        // The garbage collector leaves what has another owner.
+        let goes_along = |item: &&Item| {
+            let mut owners = item.body.owners().iter();
+            owners.all(|owner| family.contains(owner.text("uid")) || self.is_going(owner, &item.id.namespace))
+        };
+        let contents = self.facts.lasting_contents().filter(|_| self.object.id.is_crd());
+        let along = self.dependents().filter(goes_along).filter(|item| !self.is_own_claim(&item.id)).chain(contents);
+        let (id, user) = along.filter_map(|item| self.scope.users.get_key_value(&item.id)).min()?;
+        Some(format!("it would take {} with it, and {user} still refers to that", id.short()))
     }
 
     fn bound_to_kept(&self) -> Option<String> {

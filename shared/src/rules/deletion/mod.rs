@@ -46,7 +46,7 @@ enum Force {
 
 /// Which intent heeds which guard. The first guard that objects gives the reason.
 #[rustfmt::skip]
-const TABLE: [(Guard, [Force; 8]); 13] = {
+const TABLE: [(Guard, [Force; 8]); 14] = {
     use Force::{Flag, No, Yes};
     [
         //                       Named Member Contents Prune Replace Hook  Undo Bookkeeping
@@ -55,6 +55,7 @@ const TABLE: [(Guard, [Force; 8]); 13] = {
         (Guard::Permanent,       [Yes,  Yes,   No,      Yes,  Yes,    Yes,  Yes, No]),
         (Guard::ListedByOthers,  [No,   Yes,   No,      Yes,  No,     No,   Yes, No]),
         (Guard::AdoptedByHelm,   [No,   Yes,   No,      Yes,  No,     No,   Yes, No]),
+        (Guard::Adopted,         [No,   Yes,   No,      Yes,  No,     No,   Yes, No]),
         (Guard::Data,            [No,   No,    No,      Flag, Flag,   Flag, Yes, No]),
         (Guard::HookData,        [Flag, No,    No,      No,   No,     No,   No,  No]),
         (Guard::InUse,           [No,   No,    No,      Yes,  Yes,    No,   Yes, No]),

@@ -104,6 +104,15 @@ fn every_intent_meets_every_guard() {
         ))
     };
 
+    let adopted = |manager: &str| {
+        let owner =
+            json!({"apiVersion": "example.test/v1", "kind": "Widget", "name": "w", "uid": "uid-w", "controller": true});
+        let fields = json!({"f:metadata": {"f:ownerReferences": {r#"k:{"uid":"uid-w"}"#: {}}}});
+        let entries = json!([{"manager": manager, "operation": "Update", "fieldsV1": fields}]);
+        live("Secret", "login", json!({"metadata": {"ownerReferences": [owner], "managedFields": entries}}))
+    };
+    let is_used = |case: &mut Case| case.1.users.insert(adopted("").id, "pod/p".into());
+
     // Named, Member, Contents, Prune, Replace, Hook, Undo, Bookkeeping
     let table = [
         ("........", "an ordinary object", of(settings.clone())),
@@ -117,6 +126,15 @@ fn every_intent_meets_every_guard() {
         ("...fffK.", "one that we share", of(annotated("Namespace", "shared.kubectl-lifecycle/ours", "a/b"))),
         (".K.K..K.", "a member that Helm has adopted", of_helm("2026-01-01T00:00:00Z")),
         ("........", "one that we took from Helm", of_helm("2026-12-01T00:00:00Z")),
+        (".K.KK.K.", "one that a controller has adopted", of(adopted("operator"))),
+        (
+            "....K...",
+            "one that goes with that controller",
+            of(adopted("operator")).with(|it| it.1.listed.insert(widget().id)),
+        ),
+        ("....K...", "one that was made with its controller", of(adopted("kubectl-create"))),
+        ("...KK.K.", "the owner of what is in use", owning(widget(), adopted("operator")).with(is_used)),
+        ("........", "one of its two owners", owning(plain("Widget", "other"), adopted("operator")).with(is_used)),
         ("...fffK.", "a claim", of(claim.clone())),
         ("f..fffK.", "a claim that is a hook", of(Item { marks: hook, ..claim.clone() })),
         ("...fffK.", "a claim's owner", owning(widget(), claim.clone())),

@@ -190,6 +190,12 @@ pub fn is_kubectl(manager: &str) -> bool {
     manager == "before-first-apply" || manager.split(['-', '.']).next() == Some("kubectl")
 }
 
+/// Whether a manager is a person or a deployment tool, as against a controller.
+pub fn is_deployer(name: &str, our_manager: &str) -> bool {
+    let tools = ["helm", "kapp", "argocd", "kustomize", "terraform", "pulumi", "k9s"];
+    is_kubectl(name) || name == our_manager || tools.iter().any(|tool| name.to_lowercase().contains(tool))
+}
+
 /// Whether someone ran `kubectl edit`, `patch`, `set`, `scale` or the like.
 pub fn is_manual(manager: &str, by_update: bool) -> bool {
     by_update && is_kubectl(manager)

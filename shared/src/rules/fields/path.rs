@@ -64,6 +64,15 @@ impl FieldPath {
         }
     }
 
+    /// Removes the maps too that this leaves empty. Applied, they would be fields of ours.
+    pub(super) fn remove_with_husks(&self, object: &mut Value) {
+        self.remove(object);
+        let parent = Self(self.0[..self.0.len().saturating_sub(1)].to_vec());
+        if parent.get(object).and_then(Value::as_object).is_some_and(|map| map.is_empty()) {
+            parent.remove_with_husks(object);
+        }
+    }
+
     /// What a field set has of this field and those below it.
     pub(super) fn in_set<'a>(&self, set: &'a Value) -> Option<&'a Value> {
         self.0.iter().try_fold(set, |set, step| set.get(step))

@@ -60,6 +60,7 @@ fn drop_blanks(value: &mut Value, key: &str) {
         "strategy" | "updateStrategy" => &["type"],
         "httpGet" => &["path", "scheme"],
         "clientConfig" => &["caBundle"],
+        "roleRef" | "subjects" => &["apiGroup"],
         "spec" => &[
             "caBundle",
             "clusterIP",

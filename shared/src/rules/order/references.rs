@@ -7,48 +7,11 @@ use super::policies;
 use crate::model::item::Item;
 use crate::model::json::Json;
 use crate::model::object::{ObjectId, RBAC_GROUP};
-use crate::model::references::{guessed, of_pods};
-use crate::model::workload::{self, visit};
+use crate::model::references::{self, Usage};
 
 /// Everything that `item` names, whether or not it is in the input.
 pub fn named_by(item: &Item) -> Vec<ObjectId> {
-    let (body, namespace) = (&item.body, &item.id.namespace);
-    let local = |kind: &str, name: &str| ObjectId::new("", kind, namespace, name);
-    let storage_class =
-        |claim: &Value| ObjectId::new("storage.k8s.io", "StorageClass", "", workload::storage_class(claim));
-    let mut found: Vec<ObjectId> = of_pods(&item.id, body).into_iter().map(|reference| reference.target).collect();
-    match item.id.group_kind() {
-        ("", "Secret") => {
-            found.extend(
-                body.annotation("kubernetes.io/service-account.name").map(|name| local("ServiceAccount", name)),
-            );
-        }
-        ("", "PersistentVolumeClaim") => {
-            found
-                .extend([storage_class(body), ObjectId::new("", "PersistentVolume", "", body.text("spec.volumeName"))]);
-        }
-        ("apps", "StatefulSet") => {
-            found.extend(body.items("spec.volumeClaimTemplates").iter().map(storage_class));
-            found.push(local("Service", body.text("spec.serviceName")));
-        }
-        // Deleting a Service takes these along, so a replaced one needs them written after it.
-        ("", "Endpoints") => found.push(local("Service", &item.id.name)),
-        ("discovery.k8s.io", "EndpointSlice") => {
-            found.extend(body.label("kubernetes.io/service-name").map(|name| local("Service", name)));
-        }
-        (RBAC_GROUP, "RoleBinding" | "ClusterRoleBinding") => found.push(role_of(item)),
-        ("networking.k8s.io", "Ingress") => {
-            found.push(ObjectId::new("networking.k8s.io", "IngressClass", "", body.text("spec.ingressClassName")));
-        }
-        (group @ "admissionregistration.k8s.io", kind) => {
-            let policy = kind.strip_suffix("Binding");
-            found.extend(policy.map(|policy| ObjectId::new(group, policy, "", body.text("spec.policyName"))));
-        }
-        _ if item.resource.is_custom() => found.extend(guessed(&item.id, body).into_iter().map(|it| it.target)),
-        _ => {}
-    }
-    found.retain(|id| !id.name.is_empty());
-    found
+    references::of(&item.id, &item.body).into_iter().map(|reference| reference.target).collect()
 }
 
 /// The kind and name of what an autoscaler scales. KEDA's ScaledObject may leave out the kind.
@@ -65,19 +28,15 @@ pub fn role_of(binding: &Item) -> ObjectId {
 
 /// The items that `item` names.
 pub fn referenced(index: &Index<'_>, item: &Item) -> Vec<usize> {
-    let mut found: Vec<usize> = named_by(item).iter().filter_map(|id| index.find(id)).collect();
-    found.extend(policies::parameters(index, item));
-    if item.resource.is_custom() {
-        visit(&item.body["spec"], "", &mut |key, value| {
-            // `issuerRef: {name: ca}` means an Issuer unless it gives a kind.
-            let Some(stem) = key.strip_suffix("Ref").filter(|stem| stem.is_ascii() && !stem.is_empty()) else { return };
-            let implied = stem[..1].to_ascii_uppercase() + &stem[1..];
-            let kind = value["kind"].as_str().unwrap_or(&implied);
-            let namespace = value["namespace"].as_str().unwrap_or(&item.id.namespace);
-            found.extend(index.find_by_kind(kind, namespace, value.text("name")));
-        });
-    }
-    found
+    let named = references::of(&item.id, &item.body).into_iter().filter_map(|reference| {
+        let target = &reference.target;
+        match reference.usage {
+            Usage::Token => None,
+            Usage::ByKind => index.find_by_kind(&target.kind, &target.namespace, &target.name),
+            _ => index.find(target),
+        }
+    });
+    named.chain(policies::parameters(index, item)).collect()
 }
 
 /// Whether it sets the rules under which its namespace's Pods start.

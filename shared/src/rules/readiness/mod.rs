@@ -16,7 +16,7 @@ use serde_json::Value;
 
 pub use self::health::{Definition, HealthRules, Rule};
 pub use self::workload::{has_pods, lacks_ready_pods, wants_pods};
-use crate::model::catalog::is_custom_group;
+use crate::model::catalog::{Resource, is_custom_group};
 use crate::model::condition::Condition;
 use crate::model::error::Why;
 use crate::model::json::Json;
@@ -114,6 +114,25 @@ pub fn assess(id: &ObjectId, object: &Value, rules: Rules) -> Readiness {
 /// Whether a health rule judges this object, in place of what we know of its kind.
 pub fn has_rule(id: &ObjectId, object: &Value, rules: Rules) -> bool {
     health::find(id, object, rules.health).is_some()
+}
+
+/// The object that a ready one has handed its work to, and that must be ready too. An OLM Subscription is content once
+/// it has made its ClusterServiceVersion, whether or not the operator then starts.
+pub fn delegate(id: &ObjectId, object: &Value, rules: Rules) -> Option<(Resource, ObjectId)> {
+    let is_ours_to_judge = rules.conditions.is_empty()
+        && rules.marks.read(object).ready_when.is_none()
+        && health::find(id, object, rules.health).is_some_and(health::Rule::is_shipped);
+    (id.group_kind() == ("operators.coreos.com", "Subscription") && is_ours_to_judge).then(|| {
+        let resource = Resource {
+            group: id.group.clone(),
+            version: "v1alpha1".into(),
+            kind: "ClusterServiceVersion".into(),
+            plural: "clusterserviceversions".into(),
+            namespaced: true,
+        };
+        let delegate = resource.id(&id.namespace, object.text("status.installedCSV"));
+        (resource, delegate)
+    })
 }
 
 /// Whether a custom resource counts as ready only because its status says nothing that we know.

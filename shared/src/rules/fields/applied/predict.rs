@@ -87,6 +87,17 @@ impl<'a> Walk<'a> {
                     if sources.live[name].is_null() && self.is_omitted(name, value) {
                         continue;
                     }
+                    let (parent, held) = (self.path.last().copied().unwrap_or_default(), &sources.live[name]);
+                    // Where the server cannot tell an empty value from none, it fills in the default.
+                    let is_unset = value == "" || (*value == 0 && parent.ends_with("Probe"));
+                    if self.built_in
+                        && is_unset
+                        && !FREE_MAPS.contains(&parent)
+                        && is_filled_in(parent, name, held, sources.live)
+                    {
+                        stored.insert(name.clone(), held.clone());
+                        continue;
+                    }
                     self.path.push(name);
                     stored.insert(name.clone(), self.stored(value, sources.field(name)));
                     self.path.pop();

@@ -90,15 +90,19 @@ impl Rule {
         self.compiled.get_or_init(|| Compiled::new(&self.definition).expect("a test compiles every shipped rule"))
     }
 
+    pub(in crate::rules::readiness) fn is_shipped(&self) -> bool {
+        self.is_shipped
+    }
+
     pub(super) fn names_kinds(&self) -> bool {
         !self.definition.kinds.is_empty()
     }
 
     pub(super) fn covers(&self, id: &ObjectId, object: &Value) -> bool {
         let Definition { api_version, kinds, when, .. } = &self.definition;
-        let group = api_version.rsplit_once('/').map_or("", |(group, _)| group);
+        let group = api_version.rsplit_once('/').map_or("", |(group, _)| group).to_ascii_lowercase();
         group.strip_prefix('*').map_or(id.group == group, |suffix| id.group.ends_with(suffix))
-            && (kinds.is_empty() || kinds.contains(&id.kind))
+            && (kinds.is_empty() || kinds.iter().any(|kind| kind.eq_ignore_ascii_case(&id.kind)))
             && (when.is_none() || is_true(self.compiled().when.as_ref(), object))
     }
 
@@ -165,7 +169,7 @@ impl Rule {
 
     fn unanswered(&self, key: &str, cause: Unanswered, id: &ObjectId, object: &Value) -> Why {
         let problem = match cause {
-            Unanswered::Missing(_) | Unanswered::Error(_) if is_secret(id) => {
+            Unanswered::Missing(_) | Unanswered::Error(_) if id.is_secret() => {
                 format!("its health rule's {key} cannot be evaluated")
             }
             Unanswered::Missing(path) => format!("its health rule needs {path}, which is not set"),
@@ -179,13 +183,9 @@ impl Rule {
 
     /// The rule's `message`, or else what the conventions make of the status.
     fn own_words(&self, id: &ObjectId, object: &Value) -> Option<Why> {
-        let message = self.compiled().message.as_ref().filter(|_| !is_secret(id)).and_then(|it| it.text(object));
+        let message = self.compiled().message.as_ref().filter(|_| !id.is_secret()).and_then(|it| it.text(object));
         let plain = || Some(object.text("status.message")).filter(|text| !text.is_empty());
         let quote = |text: &str| Why::new(Reason::NotReady, text);
         message.as_deref().map(quote).or_else(|| conventions::complaint(object)).or_else(|| plain().map(quote))
     }
-}
-
-fn is_secret(id: &ObjectId) -> bool {
-    id.group_kind() == ("", "Secret")
 }

@@ -1,13 +1,21 @@
-//! The one finder of what a Pod refers to: where the name stands, and how the object is used.
+//! The one finder of what an object refers to: where the name stands, and how the target is used. The order of a run,
+//! what counts as in use, and versioned names all go by it.
+
+mod fields;
 
 use std::collections::HashSet;
 
 use serde_json::Value;
 
+pub use self::fields::CONTAINER_LISTS;
+use self::fields::{
+    ACCOUNT, CLAIM, CONFIG_MAP, Field, IN_CONTAINER, IN_POD, IN_VOLUME, Kind, SECRET, SERVICE, STORAGE_CLASS, global,
+    local,
+};
 use crate::model::catalog::is_custom_group;
 use crate::model::json::Json;
-use crate::model::object::ObjectId;
-use crate::model::workload::template_pointer;
+use crate::model::object::{ObjectId, RBAC_GROUP};
+use crate::model::workload::{storage_class, template_pointer};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Usage {
@@ -20,10 +28,14 @@ pub enum Usage {
     PullSecret,
     /// What a volume's driver logs in with.
     VolumeCredentials,
-    /// The Pod's account, a class or a device claim.
+    /// Any other field of a built-in kind, such as a Pod's account or an Ingress's certificate.
     Setting,
+    /// A Secret that a ServiceAccount lists. It can be made only after the account.
+    Token,
     /// A field of a custom resource that is named like a reference.
     Guessed,
+    /// A field of a custom resource such as `issuerRef`. It tells the target's kind, but not its group or scope.
+    ByKind,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -41,83 +53,20 @@ pub struct Reference {
 }
 
 impl Reference {
+    pub fn means(&self, id: &ObjectId) -> bool {
+        let ObjectId { kind, namespace, name, .. } = &self.target;
+        match self.usage {
+            Usage::ByKind => {
+                id.kind == *kind && id.name == *name && (id.namespace.is_empty() || id.namespace == *namespace)
+            }
+            _ => *id == self.target,
+        }
+    }
     /// Whether a running container goes on with the old content after the target has changed.
     pub fn is_read_once(&self) -> bool {
         self.has_sub_path || matches!(self.usage, Usage::Env | Usage::EnvFrom)
     }
 }
-
-#[derive(Clone, Copy)]
-struct Kind {
-    group: &'static str,
-    name: &'static str,
-    is_namespaced: bool,
-}
-
-const fn local(group: &'static str, name: &'static str) -> Kind {
-    Kind { group, name, is_namespaced: true }
-}
-
-const fn global(group: &'static str, name: &'static str) -> Kind {
-    Kind { group, name, is_namespaced: false }
-}
-
-const CONFIG_MAP: Kind = local("", "ConfigMap");
-const SECRET: Kind = local("", "Secret");
-const ACCOUNT: Kind = local("", "ServiceAccount");
-const CLAIM: Kind = local("", "PersistentVolumeClaim");
-const DEVICE_CLAIM: Kind = local("resource.k8s.io", "ResourceClaim");
-const DEVICE_CLAIM_TEMPLATE: Kind = local("resource.k8s.io", "ResourceClaimTemplate");
-
-/// A path to a name, in which `*` stands for each member of a list.
-type Field = (&'static str, Kind, Usage);
-
-const IN_POD: &[Field] = &[
-    ("serviceAccountName", ACCOUNT, Usage::Setting),
-    ("priorityClassName", global("scheduling.k8s.io", "PriorityClass"), Usage::Setting),
-    ("runtimeClassName", global("node.k8s.io", "RuntimeClass"), Usage::Setting),
-    ("imagePullSecrets/*/name", SECRET, Usage::PullSecret),
-    ("resourceClaims/*/resourceClaimName", DEVICE_CLAIM, Usage::Setting),
-    ("resourceClaims/*/resourceClaimTemplateName", DEVICE_CLAIM_TEMPLATE, Usage::Setting),
-    // As they were written before Kubernetes 1.31.
-    ("resourceClaims/*/source/resourceClaimName", DEVICE_CLAIM, Usage::Setting),
-    ("resourceClaims/*/source/resourceClaimTemplateName", DEVICE_CLAIM_TEMPLATE, Usage::Setting),
-];
-
-const IN_ACCOUNT: &[Field] =
-    &[("imagePullSecrets/*/name", SECRET, Usage::PullSecret), ("secrets/*/name", SECRET, Usage::Setting)];
-
-pub const CONTAINER_LISTS: [&str; 3] = ["initContainers", "containers", "ephemeralContainers"];
-
-const IN_CONTAINER: &[Field] = &[
-    ("env/*/valueFrom/configMapKeyRef/name", CONFIG_MAP, Usage::Env),
-    ("env/*/valueFrom/secretKeyRef/name", SECRET, Usage::Env),
-    ("envFrom/*/configMapRef/name", CONFIG_MAP, Usage::EnvFrom),
-    ("envFrom/*/secretRef/name", SECRET, Usage::EnvFrom),
-];
-
-const IN_VOLUME: &[Field] = &[
-    ("configMap/name", CONFIG_MAP, Usage::Volume),
-    ("secret/secretName", SECRET, Usage::Volume),
-    ("persistentVolumeClaim/claimName", CLAIM, Usage::Volume),
-    ("projected/sources/*/configMap/name", CONFIG_MAP, Usage::Projected),
-    ("projected/sources/*/secret/name", SECRET, Usage::Projected),
-    (
-        "projected/sources/*/clusterTrustBundle/name",
-        global("certificates.k8s.io", "ClusterTrustBundle"),
-        Usage::Projected,
-    ),
-    ("ephemeral/volumeClaimTemplate/spec/storageClassName", global("storage.k8s.io", "StorageClass"), Usage::Setting),
-    ("csi/nodePublishSecretRef/name", SECRET, Usage::VolumeCredentials),
-    ("azureFile/secretName", SECRET, Usage::VolumeCredentials),
-    ("cephfs/secretRef/name", SECRET, Usage::VolumeCredentials),
-    ("cinder/secretRef/name", SECRET, Usage::VolumeCredentials),
-    ("flexVolume/secretRef/name", SECRET, Usage::VolumeCredentials),
-    ("iscsi/secretRef/name", SECRET, Usage::VolumeCredentials),
-    ("rbd/secretRef/name", SECRET, Usage::VolumeCredentials),
-    ("scaleIO/secretRef/name", SECRET, Usage::VolumeCredentials),
-    ("storageos/secretRef/name", SECRET, Usage::VolumeCredentials),
-];
 
 /// A JSON pointer to each Pod spec in an object. In a custom resource, a Pod spec is whatever has `containers`.
 pub fn pod_spec_pointers(id: &ObjectId, body: &Value) -> Vec<String> {
@@ -128,6 +77,33 @@ pub fn pod_spec_pointers(id: &ObjectId, body: &Value) -> Vec<String> {
         });
     }
     pointers
+}
+
+/// Everything that an object names. Pointers start at `body`.
+pub fn of(id: &ObjectId, body: &Value) -> Vec<Reference> {
+    let mut finder = Finder { namespace: &id.namespace, found: of_pods(id, body) };
+    finder.fields(body, "", fields::of_kind(id));
+    match id.group_kind() {
+        ("", "PersistentVolumeClaim") => finder.storage_class(body, ""),
+        ("apps", "StatefulSet") => {
+            for (index, claim) in body.items("spec.volumeClaimTemplates").iter().enumerate() {
+                finder.storage_class(claim, &format!("/spec/volumeClaimTemplates/{index}"));
+            }
+        }
+        // Deleting a Service takes these along, so a replaced one needs them written after it.
+        ("", "Endpoints") => finder.add(SERVICE, &id.name, None, Usage::Setting, &Value::Null),
+        (RBAC_GROUP, "RoleBinding" | "ClusterRoleBinding") => {
+            let is_local = body.text("roleRef.kind") == "Role";
+            let role = if is_local { local(RBAC_GROUP, "Role") } else { global(RBAC_GROUP, "ClusterRole") };
+            finder.field(body, "", ("roleRef/name", role, Usage::Setting));
+        }
+        (group, _) if is_custom_group(group) => {
+            finder.guess(&body["spec"], "/spec");
+            finder.by_kind(&body["spec"], "/spec");
+        }
+        _ => {}
+    }
+    finder.found
 }
 
 /// What the Pods of an object refer to. Pointers start at `body`.
@@ -145,26 +121,10 @@ pub fn of_pods(id: &ObjectId, body: &Value) -> Vec<Reference> {
     finder.found
 }
 
-/// The Secrets that a ServiceAccount gives its Pods. Pointers start at `body`.
-pub fn of_account(id: &ObjectId, body: &Value) -> Vec<Reference> {
-    let mut finder = Finder { namespace: &id.namespace, found: Vec::new() };
-    if id.group_kind() == (ACCOUNT.group, ACCOUNT.name) {
-        finder.fields(body, "", IN_ACCOUNT);
-    }
-    finder.found
-}
-
 /// What a Pod with this spec refers to. Pointers start at `spec`.
 pub fn of_pod_spec(spec: &Value, namespace: &str) -> Vec<Reference> {
     let mut finder = Finder { namespace, found: Vec::new() };
     finder.pod_spec(spec, "");
-    finder.found
-}
-
-/// What a custom resource's spec seems to name, in fields such as `tlsSecretName`. Pointers start at `body`.
-pub fn guessed(id: &ObjectId, body: &Value) -> Vec<Reference> {
-    let mut finder = Finder { namespace: &id.namespace, found: Vec::new() };
-    finder.guess(&body["spec"], "/spec");
     finder.found
 }
 
@@ -210,8 +170,8 @@ impl Finder<'_> {
 
     fn field(&mut self, holder: &Value, at: &str, (path, kind, usage): Field) {
         match path.split_once('/') {
-            None if holder[path].is_string() => {
-                self.add(kind, holder.text(path), Some(format!("{at}/{path}")), usage, holder);
+            None if let Some(name) = holder[path.replace("~1", "/")].as_str() => {
+                self.add(kind, name, Some(format!("{at}/{path}")), usage, holder);
             }
             Some(("*", rest)) => {
                 for (index, member) in holder.as_array().into_iter().flatten().enumerate() {
@@ -225,6 +185,37 @@ impl Finder<'_> {
         }
     }
 
+    fn storage_class(&mut self, claim: &Value, at: &str) {
+        let name = storage_class(claim);
+        let pointer = (claim.text("spec.storageClassName") == name).then(|| format!("{at}/spec/storageClassName"));
+        self.add(STORAGE_CLASS, name, pointer, Usage::Setting, &Value::Null);
+    }
+
+    /// `issuerRef: {name: ca}` means an Issuer unless it gives a kind.
+    fn by_kind(&mut self, value: &Value, at: &str) {
+        walk(value, "", &mut at.into(), &mut |key, value, at| {
+            let implied = match (key, key.strip_suffix("Ref").or(key.strip_suffix("Refs"))) {
+                // The defaults of the Gateway API.
+                ("certificateRefs", _) => "Secret".into(),
+                ("backendRefs", _) => "Service".into(),
+                ("parentRefs", _) => "Gateway".into(),
+                (_, Some(stem)) if stem.is_ascii() && !stem.is_empty() => stem[..1].to_ascii_uppercase() + &stem[1..],
+                _ => return,
+            };
+            let Some(name) = value["name"].as_str() else { return };
+            let namespace = value["namespace"].as_str().unwrap_or(self.namespace);
+            self.found.push(Reference {
+                target: ObjectId::new("", value["kind"].as_str().unwrap_or(&implied), namespace, name),
+                pointer: Some(format!("{at}/name")),
+                usage: Usage::ByKind,
+                keys: Vec::new(),
+                is_optional: false,
+                has_sub_path: false,
+            });
+        });
+    }
+
+    /// What a custom resource seems to name, in fields such as `tlsSecretName`.
     fn guess(&mut self, value: &Value, at: &str) {
         walk(value, "", &mut at.into(), &mut |key, value, at| {
             let key = key.to_ascii_lowercase();
@@ -253,8 +244,10 @@ impl Finder<'_> {
             return;
         }
         let keys = holder.items("items").iter().chain([holder]).filter_map(|item| item["key"].as_str());
+        let elsewhere = holder["namespace"].as_str().filter(|given| usage == Usage::Guessed && !given.is_empty());
+        let namespace = if kind.is_namespaced { elsewhere.unwrap_or(self.namespace) } else { "" };
         self.found.push(Reference {
-            target: ObjectId::new(kind.group, kind.name, if kind.is_namespaced { self.namespace } else { "" }, name),
+            target: ObjectId::new(kind.group, kind.name, namespace, name),
             pointer,
             usage,
             keys: keys.map(str::to_owned).collect(),
@@ -372,8 +365,31 @@ mod tests {
         let body =
             json!({"spec": {"tlsSecretName": "tls", "ca": {"configMapKeyRef": {"name": "ca"}}, "secret": "hunter2"}});
         assert_eq!(of_pods(&id, &body), []);
-        let mut found = summary(&guessed(&id, &body));
+        let mut found = summary(&of(&id, &body));
+        found.retain(|line| line.starts_with("Guessed"));
         found.sort();
         assert_eq!(found, ["Guessed configmap/ca -n n", "Guessed secret/tls -n n"]);
+    }
+
+    #[test]
+    fn what_an_object_names_is_found_with_its_place() {
+        let tls = json!({"spec": {"tls": [{"secretName": "a"}]}});
+        let backend = json!({"spec": {"rules": [{"http": {"paths": [{"backend": {"service": {"name": "a"}}}]}}]}});
+        let token = json!({"metadata": {"annotations": {"kubernetes.io/service-account.name": "a"}}});
+        let gateway = json!({"spec": {"listeners": [{"tls": {"certificateRefs": [{"name": "a"}]}}]}});
+        let issuer = json!({"spec": {"issuerRef": {"name": "a", "kind": "ClusterIssuer"}}});
+        let abroad = json!({"spec": {"secretRef": {"name": "a", "namespace": "other"}}});
+        for (group, kind, body, target) in [
+            ("networking.k8s.io", "Ingress", tls, ObjectId::new("", "Secret", "n", "a")),
+            ("networking.k8s.io", "Ingress", backend, ObjectId::new("", "Service", "n", "a")),
+            ("", "Secret", token, ObjectId::new("", "ServiceAccount", "n", "a")),
+            ("example.org", "Gateway", gateway, ObjectId::new("", "Secret", "n", "a")),
+            ("example.org", "Certificate", issuer, ObjectId::new("example.org", "ClusterIssuer", "", "a")),
+            ("example.org", "Store", abroad, ObjectId::new("", "Secret", "other", "a")),
+        ] {
+            let found = of(&ObjectId::new(group, kind, "n", "user"), &body);
+            assert!(!found.is_empty() && found.iter().all(|reference| reference.means(&target)), "{found:?}");
+            assert_eq!(body.pointer(found[0].pointer.as_ref().unwrap()).unwrap(), "a");
+        }
     }
 }
