@@ -62,7 +62,8 @@ pub struct QuotaExcess<'a> {
 }
 
 /// Server errors that come from the manifest, the stored object or a webhook's answer, and so come every time.
-const PERMANENT_500: [&str; 19] = [
+const PERMANENT_500: [&str; 20] = [
+    "field not declared in schema",
     "failed to create typed patch object",
     "failed to create typed live object",
     "failed to create manager for existing fields",

@@ -89,7 +89,7 @@ pub fn question(losses: &[Loss]) -> String {
         let room = match group[0].weight {
             Weight::Whole | Weight::Data => usize::MAX,
             Weight::Workload => 2 * NAMED,
-            Weight::Other => (NAMED + 1).saturating_sub(lines.len()),
+            Weight::Other => NAMED.saturating_sub(losses.iter().filter(|loss| loss.weight == Weight::Workload).count()),
         };
         let (named, others) = group.split_at(if group.len() - 1 > room { room } else { group.len() });
         let remark = if group[0].weight == Weight::Data { " (holds data)" } else { "" };
@@ -117,12 +117,12 @@ mod tests {
         let question = question(&Vec::from_iter(settings.chain(last)));
         let lines = Vec::from_iter(question.lines());
         assert_eq!(
-            [lines[0], lines[1], lines[2], lines[16]],
+            [lines[0], lines[1], lines[2], lines[17]],
             [
                 "This will delete 22 objects; 1 holds data:",
                 "delete persistentvolume/0 (holds data)",
                 "delete deployment.apps/0",
-                "and 7 more, which --dry-run lists: 7 ConfigMap",
+                "and 6 more, which --dry-run lists: 6 ConfigMap",
             ]
         );
     }

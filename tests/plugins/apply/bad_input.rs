@@ -23,9 +23,9 @@ fn bad_input_names_file_line_and_cause_and_changes_nothing() {
             "serves networking.k8s.io/v1\n",
         ),
         (
-            format!("{map}metadata:\n  name: a\n  annotations:\n    kapp.k14s.io/nonce: ''\n"),
+            format!("{map}metadata:\n  name: a\n  annotations:\n    kapp.k14s.io/exists: ''\n"),
             "app.yaml:10",
-            "kapp.k14s.io/nonce",
+            "kapp.k14s.io/exists",
         ),
         (
             "apiVersion: v1\nkind: Secret\nmetadata: {name: a}\nstringData:\n  pin: 7391\n".into(),
@@ -122,4 +122,19 @@ fn a_missing_namespace_stops_the_run_before_any_write_unless_it_may_be_created()
 
     let run = ns.run(APPLY, [TIMEOUT, "--create-namespace"], &manifests);
     run.assert_success().assert_result(namespace(absent.name()), "created").assert_result("pod/there", "created");
+}
+
+#[test]
+fn a_byte_that_is_no_utf_8_is_refused_in_a_value_and_harmless_in_a_comment() {
+    let ns = cluster().namespace();
+    let start = b"# caf\xe9\napiVersion: v1\nkind: ConfigMap\nmetadata: {name: a}\n";
+    for (rest, line) in [(&b"data:\n  city: Z\xfcrich\n"[..], 6), (b"data:\n  text: |\n    in\n    Z\xfcrich\n", 8)] {
+        ns.file("app.yaml", [start, rest].concat());
+        ns.run(APPLY, "-f app.yaml", ())
+            .assert_exit(2)
+            .assert_stderr(&format!("app.yaml:{line}: "))
+            .assert_stderr("UTF-8");
+    }
+    ns.file("app.yaml", start);
+    ns.run(APPLY, "-f app.yaml", ()).assert_success().assert_result("configmap/a", "created");
 }

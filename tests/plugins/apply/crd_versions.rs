@@ -101,3 +101,45 @@ fn a_resource_that_is_stored_in_a_dropped_version_fails_at_once() {
     // In older versions, a kind that cannot be listed stops the garbage collector for the whole cluster.
     apply(&ns, crd_with(&ns, &["v1", "v2"]));
 }
+
+fn with_fields(crd: Value, version: usize, properties: Value) -> Value {
+    let path = format!("spec.versions.{version}.schema.openAPIV3Schema.properties.spec");
+    crd.set(&path, json!({"type": "object", "properties": properties}))
+}
+
+#[test]
+fn a_resource_moves_to_a_version_that_has_a_new_default() {
+    let ns = cluster().namespace();
+    let size = json!({"type": "integer"});
+    let crd = with_fields(crd_with(&ns, &["v1", "v2"]), 0, json!({"size": size}));
+    let crd = with_fields(crd, 1, json!({"size": size, "policy": {"type": "string", "default": "deny"}}));
+    for (flags, name) in [(String::new(), "alone"), (in_set(&ns, ""), "member")] {
+        ns.run(APPLY, &*flags, [crd.clone(), thing(&ns, "v1", name, 1)]).assert_success();
+        let moved = thing(&ns, "v2", name, 2).set("spec.policy", "open");
+
+        ns.run(APPLY, format!("{flags} --dry-run"), &moved).assert_success();
+        ns.run(APPLY, &*flags, thing(&ns, "v2", name, 1)).assert_success();
+        ns.run(APPLY, &*flags, &moved).assert_success();
+
+        assert_eq!(read(&ns, "v2", name)["spec"], moved["spec"]);
+    }
+}
+
+#[test]
+fn a_crd_keeps_the_fields_that_its_resources_hold() {
+    let ns = cluster().namespace();
+    let crd = |names: &[&str]| {
+        with_fields(crd_with(&ns, &["v1"]), 0, names.iter().map(|name| (*name, json!({"type": "integer"}))).collect())
+    };
+    ns.run(APPLY, "", [crd(&["size", "zone", "own", "unused"]), thing(&ns, "v1", "ours", 1).set("spec.own", 1)])
+        .assert_success();
+    ns.create(thing(&ns, "v1", "theirs", 1).set("spec.zone", 7));
+
+    ns.run(APPLY, "", [crd(&["size", "zone"]), thing(&ns, "v1", "ours", 1)]).assert_success();
+    for (verb, flags, exit) in [(APPLY, "", 1), (APPLY, "--preflight never", 1), ("ordered-diff", "--read-only", 2)] {
+        ns.run(verb, flags, crd(&["size"])).assert_exit(exit).assert_stderr("spec.zone").assert_stderr("/theirs");
+    }
+
+    assert_eq!(read(&ns, "v1", "theirs").at("spec.zone"), 7);
+    ns.run(APPLY, "--allow-data-loss", crd(&["size"])).assert_success();
+}

@@ -1,5 +1,6 @@
 //! `kubectl ordered-apply`.
 
+mod additions;
 mod bad_input;
 mod clashes;
 mod crd_versions;

@@ -117,3 +117,19 @@ fn grace_period_orphan_and_no_wait_work_as_in_kubectl() {
     pipe.assert_exit(3).assert_result("deployment/quick", "failed");
     assert!(ns.exists(&left));
 }
+
+#[test]
+fn the_question_says_truly_what_holds_data() {
+    let ns = cluster().namespace();
+    let [empty, full] = ["empty", "full"].map(|name| ns.unique(name));
+    install(
+        &ns,
+        &[namespace(&empty), namespace(&full), claim("data").in_namespace(&full)]
+            .map(|it| it.annotation("kubectl-lifecycle/ready-when", "exists")),
+    );
+
+    let run = ns.command("ordered-delete").args(format!("ns/{empty} ns/{full}")).on_terminal().spawn();
+    run.await_stderr("Go ahead?").press("n\n");
+
+    run.finish().assert_stderr("1 holds data").assert_stderr(&format!("namespace/{full} (holds data)"));
+}

@@ -84,6 +84,6 @@ fn a_takeover_shows_what_the_release_loses() {
 
     assert_eq!(actions(&shown), ["prune ConfigMap/old", "update ConfigMap/same", "update Deployment/web"]);
     assert_eq!((&shown["takesOverHelm"], &change(&shown, "web")["restartsPods"]), (&json!("legacy"), &json!(true)));
-    apply(&ns, &format!("{flags} --expect-plan {}", shown.text("digest")), &manifests);
+    apply(&ns, &format!("{flags} --yes --expect-plan {}", shown.text("digest")), &manifests);
     in_both_modes(&ns, &flags, &manifests, 0);
 }

@@ -87,3 +87,18 @@ fn each_run_prunes_the_last_runs_object_with_a_generated_name() {
     prune(&ns, "", &generated).assert_success().assert_result(&*format!("configmap/{first}"), "pruned");
     assert_eq!(remaining(&ns).len(), first.len());
 }
+
+#[test]
+fn a_damaged_list_of_members_comes_with_a_way_to_go_on() {
+    let ns = cluster().namespace();
+    prune(&ns, "", config_maps("a b")).assert_success();
+    ns.patch(RECORD, json!({"binaryData": {"members.json.gz": "AAAA"}}));
+
+    let advice = format!("delete configmap app -n {ns}");
+    prune(&ns, "", config_maps("a b")).assert_exit(1).assert_stderr(&advice);
+
+    ns.kubectl(advice);
+    prune(&ns, "", config_maps("a b")).assert_success();
+    prune(&ns, "", config_maps("a")).assert_success().assert_result("configmap/b", "pruned");
+    ns.run("ordered-rollback", set(&ns, ""), ()).assert_success().assert_result("configmap/b", "restored");
+}

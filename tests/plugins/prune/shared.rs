@@ -66,3 +66,25 @@ fn an_undone_run_takes_only_its_own_mark_off_a_shared_namespace() {
 
     in_set(&ns, "ordered-delete", "a --dry-run", ()).assert_success().assert_result(&shared, "deleted");
 }
+
+#[test]
+fn sets_that_share_a_namespace_can_be_applied_and_deleted_at_once() {
+    let ns = cluster().namespace();
+    let name = ns.unique("shared");
+    let sets = ["a", "b", "c"];
+    let arguments = |set: &str| format!("-n {ns} --applyset {set}");
+    let start = ns.hold(Step::Start, "");
+    let input = |set: &str| [namespace(&name).label("team", set).label(set, "yes"), deployment(set)];
+
+    let runs = sets.map(|set| ns.spawn("ordered-apply", arguments(set), input(set)));
+    sets.iter().for_each(|set| _ = ns.await_object(&*format!("deployment/{set}"), |_| true));
+    eventually(|| ns.get(namespace(&name)).at("metadata.annotations").to_string().matches("shared.").count() == 2);
+    start.release();
+    runs.into_iter().for_each(|run| _ = run.finish().assert_success());
+
+    let runs = sets.map(|set| ns.spawn("ordered-delete", arguments(set), ())).map(Running::finish);
+    let mut results = runs.each_ref().map(|run| run.assert_success().result(namespace(&name)));
+    results.sort();
+    assert_eq!(results, [Some("deleted"), Some("kept"), Some("kept")]);
+    assert!(sets.iter().all(|set| !ns.exists(&*format!("configmap/{set}"))));
+}

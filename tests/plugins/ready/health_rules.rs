@@ -134,3 +134,32 @@ fn ready_when_and_failed_when_ignore_the_status_of_an_older_generation_but_for_d
     }
     ns.run("wait-ready", [&target, "--timeout=0", "--for=jsonpath={.status.mood}=fine"], ()).assert_success();
 }
+
+#[test]
+fn a_rule_applies_whatever_the_letter_case_of_its_kind() {
+    let ns = cluster().namespace();
+    let target = widgets(&ns, &["a"]);
+    ns.file("rules.yaml", rule(&ns, "  failed: spec.size == 1\n  current: 'false'\n").replace("Widget", "widget"));
+
+    ns.run("wait-ready", format!("{target}/a --health-rules rules.yaml"), ()).assert_exit(1);
+}
+
+#[test]
+fn a_subscription_is_ready_only_once_its_operator_has_started() {
+    let ns = exclusive_cluster().namespace();
+    let group = "operators.coreos.com";
+    for kind in ["Subscription", "ClusterServiceVersion"] {
+        let crd = ns.create(crd(group, kind).set("spec.versions.0.name", "v1alpha1"));
+        ns.await_condition(&crd, "Established");
+    }
+    let [subscription, version] = [("Subscription", "db"), ("ClusterServiceVersion", "db.v1")]
+        .map(|(kind, name)| ns.create(object(&format!("{group}/v1alpha1"), kind, name)));
+    ns.set_status(&subscription, json!({"state": "AtLatestKnown", "installedCSV": "db.v1"}));
+    ns.set_status(&version, json!({"phase": "Installing", "message": "the operator is not available"}));
+
+    let run = ns.spawn("wait-ready", format!("subscriptions.{group}/db"), ());
+    run.await_stderr("the operator is not available").assert_running();
+    ns.set_status(&version, json!({"phase": "Succeeded"}));
+
+    run.finish().assert_success();
+}

@@ -7,7 +7,12 @@ fn a_revision_says_who_did_what_and_a_run_without_changes_adds_none() {
     let ns = cluster().namespace();
     let account = ns.account("deployer", &[rule("*", "*")], &[]);
     let first = ns.command("ordered-apply").args(set(&ns, "--message first")).kubeconfig(account);
-    first.env("GITHUB_SHA", "0123456789abcdef").manifests([settings("1"), secret("a")]).run().assert_success();
+    first
+        .env("GITHUB_SHA", "HEAD")
+        .env("GIT_COMMIT", "0123456789abcdef")
+        .manifests([settings("1"), secret("a")])
+        .run()
+        .assert_success();
 
     let proxy = ns.recording_proxy();
     let again = ns.command("ordered-apply").args(set(&ns, "")).kubeconfig(proxy.kubeconfig());

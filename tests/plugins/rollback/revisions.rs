@@ -35,7 +35,9 @@ fn a_terminal_is_asked_once() {
     prune(&ns, "", [settings("2"), config_map("new")]).assert_success();
 
     let run = ns.command("ordered-rollback").args(set(&ns, "")).on_terminal().spawn();
-    run.await_stderr("roll back the set app to revision 1").await_stderr("prune configmap/new");
+    run.await_stderr("roll back the set app to revision 1")
+        .await_stderr("update configmap/settings")
+        .await_stderr("prune configmap/new");
     assert_eq!(setting(&ns), "2");
     run.await_stderr("Go ahead?").press("y\n");
 

@@ -5,6 +5,8 @@ use crate::prune::kill::kill_at_write;
 use crate::prune::prune;
 
 const TAKE: &str = "--take-over-helm shop";
+/// For a takeover that is an upgrade too.
+const TAKE_ALL: &str = "--take-over-helm shop --yes --allow-data-loss";
 
 fn install(ns: &Namespace, templates: &[Value]) {
     chart(ns, "shop", templates.to_vec());
@@ -74,7 +76,9 @@ fn a_release_is_taken_over_without_a_restart_and_then_loses_what_the_input_drops
 fn a_takeover_with_an_upgrade_is_previewed_and_prunes_under_the_usual_guards() {
     let ns = cluster().namespace();
     let kept = config_map("kept").annotation("helm.sh/resource-policy", "keep");
-    install(&ns, &[old_version(), vec![config_map("dropped"), kept, claim("data")]].concat());
+    let [_, keys] = settings(json!({"a": "2"}));
+    let old = old_version().into_iter().map(|object| if object.name() == "keys" { keys.clone() } else { object });
+    install(&ns, &Vec::from_iter(old.chain([config_map("dropped"), kept, claim("data")])));
     let proxy = ns.recording_proxy();
 
     let flags = format!("{TAKE} --dry-run --diff --kubeconfig {}", proxy.kubeconfig().display());
@@ -85,7 +89,7 @@ fn a_takeover_with_an_upgrade_is_previewed_and_prunes_under_the_usual_guards() {
         assert!(shown.lines().any(|line| line.starts_with('-') && line.contains(gone)), "{gone} in {shown}");
     }
 
-    for run in [preview, prune(&ns, TAKE, new_version())] {
+    for run in [preview, prune(&ns, &format!("{TAKE} --yes"), new_version())] {
         run.assert_success().assert_result("configmap/dropped", "pruned").assert_result("configmap/kept", "kept");
         run.assert_result("persistentvolumeclaim/data", "kept").assert_result("deployment/web", "configured");
     }
@@ -101,11 +105,11 @@ fn a_release_stays_until_the_takeover_is_ready() {
     let ns = cluster().namespace();
     install(&ns, &old_version());
 
-    prune(&ns, TAKE, [new_version(), vec![config_map("Bad_Name")]].concat()).assert_exit(1);
+    prune(&ns, TAKE_ALL, [new_version(), vec![config_map("Bad_Name")]].concat()).assert_exit(1);
     assert!(!ns.exists("configmap/app") && has_trace_of_helm(&ns.get("deployment/web")));
 
     let broken = [new_version(), vec![deployment("more").fate(Fate::ImageMissing)]].concat();
-    prune(&ns, &format!("{TAKE} --wait=false --fail-fast"), broken).assert_exit(1);
+    prune(&ns, &format!("{TAKE_ALL} --wait=false --fail-fast"), broken).assert_exit(1);
     assert_eq!(releases(&ns), ["shop 1 deployed"]);
 
     prune(&ns, TAKE, new_version()).assert_success();
@@ -118,11 +122,11 @@ fn a_takeover_killed_at_any_write_can_be_run_again() {
         let ns = cluster().namespace();
         let old = config_map("a").set("data.old", "1");
         install(&ns, &[old, config_map("dropped"), config_map("kept").annotation("helm.sh/resource-policy", "keep")]);
-        let command = ns.command("ordered-apply").args(format!("-n {} --applyset app --prune {TAKE}", ns.name()));
+        let command = ns.command("ordered-apply").args(format!("-n {} --applyset app --prune {TAKE_ALL}", ns.name()));
 
         let was_killed = kill_at_write(&ns, nth, command.manifests(config_map("a")));
 
-        prune(&ns, TAKE, config_map("a")).assert_success().assert_result("configmap/kept", "kept");
+        prune(&ns, TAKE_ALL, config_map("a")).assert_success().assert_result("configmap/kept", "kept");
         let is_done = ["configmap/a", "configmap/kept"].iter().all(|it| !has_trace_of_helm(&ns.get(*it)))
             && ns.get("configmap/a")["data"] == config_map("a")["data"]
             && !ns.exists("configmap/dropped")
@@ -169,7 +173,9 @@ fn a_takeover_can_be_undone_and_a_later_upgrade_rolled_back() {
     let before = content();
 
     let broken = [new_version(), vec![deployment("more").fate(Fate::ImageMissing)]].concat();
-    prune(&ns, &format!("{TAKE} --rollback-on-failure --fail-fast"), broken).assert_exit(1);
+    prune(&ns, &format!("{TAKE_ALL} --rollback-on-failure --fail-fast"), broken)
+        .assert_exit(1)
+        .assert_stderr("rolling back");
     assert_eq!((content(), releases(&ns)), (before.clone(), vec!["shop 1 deployed".into()]));
 
     prune(&ns, TAKE, old_version()).assert_success();
@@ -184,7 +190,7 @@ fn ordered_diff_shows_a_takeover_that_is_then_held_to_its_plan() {
     let ns = cluster().namespace();
     install(&ns, &[old_version(), vec![config_map("dropped")]].concat());
     let diff = |more: &str| {
-        ns.run("ordered-diff", format!("-n {ns} --applyset app --prune {TAKE} -o json {more}"), new_version())
+        ns.run("ordered-diff", format!("-n {ns} --applyset app --prune {TAKE_ALL} -o json {more}"), new_version())
     };
 
     let [_, validated] = ["--read-only", ""].map(|flags| {
@@ -192,8 +198,53 @@ fn ordered_diff_shows_a_takeover_that_is_then_held_to_its_plan() {
         run.assert_exit(1).assert_stdout("sidecar").assert_stdout("DISABLE_AUTH").assert_stdout("dropped");
         serde_json::from_str::<Value>(&run.stdout).unwrap()
     });
-    prune(&ns, &format!("{TAKE} --expect-plan {}", validated.text("digest")), new_version()).assert_success();
+    prune(&ns, &format!("{TAKE_ALL} --expect-plan {}", validated.text("digest")), new_version()).assert_success();
 
     assert_is_new_version(&ns);
     diff("").assert_exit(0);
+}
+
+#[test]
+fn a_takeover_overwrites_no_secret_value_unless_that_is_allowed() {
+    let ns = cluster().namespace();
+    let release = |password: &str| [config_map("a"), secret("db").set("stringData", json!({"password": password}))];
+    install(&ns, &release("generated-1"));
+
+    let diff = ns.run("ordered-diff", format!("-n {ns} --applyset app {TAKE}"), release("generated-2"));
+    let run = prune(&ns, &format!("{TAKE} --yes"), release("generated-2"));
+
+    diff.assert_exit(2).assert_stdout("REFUSED");
+    run.assert_exit(1).assert_stderr("overwrite its password").assert_never_printed("generated-");
+    assert!(has_trace_of_helm(&ns.get("configmap/a")) && !ns.exists("configmap/app"));
+    prune(&ns, TAKE_ALL, release("generated-2")).assert_success().assert_result("secret/db", "configured");
+}
+
+#[test]
+fn a_takeover_prunes_nothing_of_the_release_without_consent() {
+    let ns = cluster().namespace();
+    install(&ns, &["a", "b", "unrendered"].map(config_map));
+    let rendered = ["a", "b"].map(config_map);
+    let answer = |keys: &str| {
+        let command = ns.command("ordered-apply").args(format!("-n {ns} --applyset app --prune {TAKE}"));
+        let run = command.manifests(&rendered).on_terminal().spawn();
+        run.await_stderr("prune configmap/unrendered").await_stderr("Go ahead?").press(keys);
+        run.finish()
+    };
+
+    prune(&ns, TAKE, &rendered).assert_exit(1).assert_stderr("configmap/unrendered").assert_stderr("--yes");
+    answer("n\n").assert_exit(1);
+    assert!(has_trace_of_helm(&ns.get("configmap/a")) && ns.exists("configmap/unrendered"));
+
+    answer("y\n").assert_success();
+    assert!(!ns.exists("configmap/unrendered"));
+}
+
+#[test]
+fn a_rendered_secret_whose_value_changes_gets_a_warning() {
+    let ns = cluster().namespace();
+    let rendered = |password: &str| {
+        secret("db").label("app.kubernetes.io/managed-by", "Helm").set("stringData", json!({"password": password}))
+    };
+    prune(&ns, "", rendered("generated-1")).assert_success().assert_never_printed("warning");
+    prune(&ns, "", rendered("generated-2")).assert_success().assert_stderr("overwrites its password");
 }

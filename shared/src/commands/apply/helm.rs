@@ -59,6 +59,10 @@ impl Run<'_> {
                 "the input lacks these objects of the release, so a later --prune will delete them:{}",
                 bullets(lacking.iter().map(|item| &item.id))
             )),
+            Some(_) if session.settings.dry_run => session.events.warn(format!(
+                "the input lacks these objects of the release, so the takeover will ask first, or need --yes:{}",
+                bullets(lacking.iter().map(|item| &item.id))
+            )),
             Some(_) if session.prompt.is_none() => {
                 let advice = "helm template may have left it out: see --api-versions. If it is meant to go, run again with --yes.";
                 let failure =

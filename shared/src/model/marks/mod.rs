@@ -146,6 +146,7 @@ impl Marks {
         let flux_apply = [("Override", 0), ("Merge", 0), ("IfNotPresent", 1), ("Ignore", 2)];
         let flux_apply = choice(object, keep::FLUX_APPLY, &flux_apply)?;
         let suspended = choice(object, keep::FLUX_RECONCILE, &[("disabled", true), ("enabled", false)])?;
+        doubts.ignore(explicit_references(object));
         let hook = Hook::read(object, &mut doubts)?;
         Ok(Self {
             wave: order::wave(object, &mut doubts)?,
@@ -255,19 +256,44 @@ mod tests {
             ("kubectl-lifecycle/keeep", "true"),
             ("kubectl-lifecycle/keep", "always"),
             ("helm.sh/hook", "pre-instal"),
-            ("helm.sh/resource-policy", "kep"),
             ("argocd.argoproj.io/hook", "Presink"),
-            (ARGO_OPTIONS, "Replace=true"),
-            (ARGO_OPTIONS, "Prune=confirm"),
-            ("kapp.k14s.io/change-rule.x", "upsert around upserting db"),
-            ("kapp.k14s.io/nonce", ""),
+            ("kapp.k14s.io/exists", ""),
             ("kapp.k14s.io/num-versions", "0"),
-            ("kapp.k14s.io/versioned-explicit-ref.a", "name: a"),
+            ("kapp.k14s.io/update-strategy", "skp"),
+            ("client.lifecycle.config.k8s.io/mutation", "ignor"),
             (RESTART_ON_CHANGE, "yes"),
-            ("config.kubernetes.io/depends-on", "Deployment/web"),
         ] {
             assert_eq!(read(key, value).unwrap_err().key, key, "{value}");
         }
+    }
+
+    #[test]
+    fn another_tools_mark_is_only_doubted_if_nothing_can_be_lost_by_that() {
+        for (key, value, keeps) in [
+            ("helm.sh/resource-policy", "kep", true),
+            (ARGO_OPTIONS, "Prune=confirm", true),
+            (ARGO_OPTIONS, "Force=true", false),
+            ("argocd.argoproj.io/sync-wave", "1.5", false),
+            ("helm.sh/hook-delete-policy", "hook-suceeded", false),
+            ("kapp.k14s.io/change-rule.x", "upsert around upserting db", false),
+            ("kapp.k14s.io/nonce", "", false),
+            ("kapp.k14s.io/versioned-explicit-ref.a", "name: a", false),
+            ("config.kubernetes.io/depends-on", "Deployment/web", false),
+        ] {
+            let Marks { doubts, keep, recreate, .. } = read(key, value).unwrap();
+            assert_eq!((doubts[0].key.as_str(), keep.from_prune, recreate), (key, keeps, Recreate::Never));
+        }
+    }
+
+    #[test]
+    fn vendors_marks_mean_what_they_do_in_their_own_tools() {
+        let replace = read(ARGO_OPTIONS, "Replace=true").unwrap();
+        assert_eq!((replace.recreate, replace.doubts), (Recreate::Never, Vec::new()));
+        assert!(read("client.lifecycle.config.k8s.io/mutation", "ignore").unwrap().create_only);
+        assert!(read("kapp.k14s.io/noop", "").unwrap().ignored);
+        assert_eq!(read(keep::FLUX_RECONCILE, "disabled").unwrap().keep, Keep::ALWAYS);
+        let app = Marks::read(&json!({"apiVersion": "kappctrl.k14s.io/v1alpha1", "kind": "App"})).unwrap();
+        assert_eq!(app.change_groups, ["change-groups.kapp.k14s.io/kapp-controller-app"]);
     }
 
     #[test]

@@ -33,7 +33,6 @@ pub fn split_version(name: &str) -> Option<(&str, u64)> {
 impl Versioned {
     /// `None` also for a manifest that is one version already, as an export or a recorded revision is.
     pub(super) fn read(object: &Value) -> Result<Option<Self>, BadMark> {
-        explicit_references(object)?;
         let count = mark(object, COUNT).map_or(Ok(DEFAULT_COUNT), |text| {
             text.parse().ok().filter(|count| *count > 0).ok_or_else(|| BadMark::expected(COUNT, text, "1 or more"))
         })?;

@@ -111,7 +111,8 @@ impl Case<'_> {
         let text = if self.object.is_in_kept_stage { "its stage has keep: true" } else { "it is marked to be kept" };
         let Item { id, body, .. } = self.object;
         // Charts mark a hook so that it outlives an uninstall. It can run again only as a new object.
-        let is_spent_hook = self.intent == Intent::Hook && (id.is_job() || id.is_pod()) && is_hook(body);
+        let is_spent_hook =
+            matches!(self.intent, Intent::Hook | Intent::Replace) && (id.is_job() || id.is_pod()) && is_hook(body);
         (self.is_marked(self.object) && !is_spent_hook).then(|| text.into())
     }
 
@@ -128,6 +129,10 @@ impl Case<'_> {
     fn adopted(&self) -> Option<String> {
         let Item { id, body, .. } = self.object;
         let owner = body.controller().filter(|owner| !self.is_going(owner, &id.namespace))?;
+        let is_applied = body.items("metadata.managedFields").iter().any(|entry| is_ours(entry, &self.scope.manager));
+        if id.is_pod() && !is_applied {
+            return None;
+        }
         let field = format!("k:{}", json!({"uid": owner.text("uid")}));
         let holders = managers_of(body, &["metadata", "ownerReferences"]);
         let mut holders =

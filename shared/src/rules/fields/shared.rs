@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
 use super::applied::is_applied;
-use super::owners::{entries, is_apply_by, is_deployer, is_kubectl, is_ours};
+use super::owners::{entries, is_apply_by, is_deployer, is_manual, is_ours};
 use super::path::{FieldPath, is_keyed_by, steps};
 use crate::model::catalog::is_custom_group;
 use crate::model::json::Json;
@@ -156,12 +156,13 @@ impl Search<'_> {
             |entry: &Value| !is_ours(entry, self.manager) && !is_deployer(entry.text("manager"), self.manager);
         // A person who has put a key into our empty Secret has the only copy.
         let is_depositor = |entry: &Value| {
-            let is_after_us = entries(self.live).iter().any(|ours| is_apply_by(ours, self.manager));
+            // What a client-side apply wrote before we took over was the manifest's earlier version.
+            let has_taken_over = entries(self.live).iter().any(|ours| is_apply_by(ours, self.manager));
+            let is_by_hand = is_manual(entry.text("manager"), entry.text("operation") == "Update");
             kind.is_secret()
                 && names.first() == Some(&"data")
-                && is_after_us
-                && is_kubectl(entry.text("manager"))
-                && !is_apply_by(entry, self.manager)
+                && is_by_hand
+                && (has_taken_over || !is_ours(entry, self.manager))
         };
         if !holders.iter().all(|(entry, _)| is_controller(entry) || is_depositor(entry)) {
             return;
