@@ -126,8 +126,8 @@ pub struct Session {
 
 impl Session {
     /// For work that follows a failure, and has a deadline and a verdict of its own.
-    pub fn sequel(&self, settings: Settings) -> Self {
-        let stop = self.stop.sequel();
+    pub fn follow_up(&self, settings: Settings) -> Self {
+        let stop = self.stop.follow_up();
         self.events.current_waits().iter().for_each(|(id, _)| self.events.done_waiting(id));
         Self {
             deadline: Deadline::start(settings.timeout, stop.clone()),

@@ -3,8 +3,20 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-const LAYERS: [&str; 11] =
-    ["model", "rules", "cluster", "session", "input", "release", "change", "execute", "report", "commands", "cli"];
+const LAYERS: [&str; 12] = [
+    "model",
+    "rules",
+    "cluster",
+    "session",
+    "source",
+    "inventory",
+    "change",
+    "diagnose",
+    "execute",
+    "report",
+    "commands",
+    "cli",
+];
 const PURE: usize = 2;
 
 fn sources(path: &Path) -> Vec<PathBuf> {

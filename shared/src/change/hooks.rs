@@ -4,11 +4,11 @@ use std::collections::HashSet;
 
 use super::{Change, read_all};
 use crate::cluster::store::Store;
+use crate::inventory::set::Set;
 use crate::model::error::Fatal;
-use crate::model::item::{Item, Phase, Role};
+use crate::model::item::{Item, Role, Timing};
 use crate::model::json::Json;
 use crate::model::marks::Moment;
-use crate::release::set::Set;
 use crate::session::Session;
 
 pub fn is_delete_hook(item: &Item) -> bool {
@@ -32,7 +32,7 @@ async fn is_install(store: &Store, items: &[Item], bystanders: &[Item]) -> Resul
     Ok(read_all(store, others.iter().copied(), false).await?.iter().flatten().all(|live| live.is_terminating()))
 }
 
-/// Puts each hook of an apply in its phase, and returns those that do not run with it.
+/// Puts each hook of an apply in its timing, and returns those that do not run with it.
 pub async fn select(
     session: &Session,
     store: &Store,
@@ -52,11 +52,11 @@ pub async fn select(
     };
     let hooks: Vec<Item> = items.extract_if(.., |item| item.is_hook()).collect();
     let mut listed = HashSet::new();
-    for (moment, phase) in [(post, Phase::PostHooks), (Moment::Sync, Phase::Main), (pre, Phase::PreHooks)] {
+    for (moment, timing) in [(post, Timing::PostHooks), (Moment::Sync, Timing::Main), (pre, Timing::PreHooks)] {
         for hook in hooks.iter().filter(|hook| runs_at(hook, moment)) {
             // One that runs twice gets one line, for its last run.
             let reported = listed.insert(hook.id.clone()) || hook.has_generated_name();
-            items.push(Item { phase, reported, ..hook.clone() });
+            items.push(Item { timing, reported, ..hook.clone() });
         }
     }
     Ok(hooks)

@@ -7,13 +7,13 @@ use serde_json::Value;
 use super::{Change, observe, read_all, unless_held_up};
 use crate::cluster::Request;
 use crate::cluster::store::Store;
+use crate::inventory::set::{Member, Set};
 use crate::model::catalog::built_in;
 use crate::model::error::{Fatal, Why};
 use crate::model::item::{Item, Role};
 use crate::model::json::Json;
 use crate::model::marks::{PART_OF, Recreate, SET_ID};
 use crate::model::object::ObjectId;
-use crate::release::set::{Member, Set};
 use crate::session::Session;
 
 fn joining(items: &[Item]) -> Vec<&Item> {

@@ -40,15 +40,15 @@ use self::removal::{Inspector, Removal, Survey};
 pub use self::settings::{ApplySettings, Preflight, Prune, RevisionSettings};
 use crate::cluster::patience;
 use crate::cluster::store::{Blocked, Store};
+use crate::inventory::journal::Journal;
+use crate::inventory::set::Set;
 use crate::model::error::{Fatal, Why};
 use crate::model::item::Item;
 use crate::model::marks::Recreate;
 use crate::model::object::ObjectId;
 use crate::model::pace::give_way;
-use crate::release::journal::Journal;
-use crate::release::set::Set;
 use crate::rules::deletion::Intent;
-use crate::rules::order::{self, Plan};
+use crate::rules::order::{self, Order};
 use crate::session::Session;
 
 /// For each object what will be done to it and why, and the order. A dry run prints it, the question on a terminal
@@ -57,7 +57,7 @@ pub struct Change<'a> {
     pub session: &'a Session,
     pub store: Rc<Store>,
     pub items: Vec<Item>,
-    pub plan: Plan,
+    pub plan: Order,
     /// The set whose lock the run holds. What it applies from manifests becomes a member.
     pub set: Option<&'a Set>,
     /// What the flags allow, over and above each object's marks.
@@ -87,7 +87,7 @@ pub struct Change<'a> {
 }
 
 impl<'a> Change<'a> {
-    pub fn new(session: &'a Session, store: Rc<Store>, items: Vec<Item>, plan: Plan, set: Option<&'a Set>) -> Self {
+    pub fn new(session: &'a Session, store: Rc<Store>, items: Vec<Item>, plan: Order, set: Option<&'a Set>) -> Self {
         Self {
             recreate: Recreate::Never,
             prunes_later: false,

@@ -9,17 +9,17 @@ use super::prune::Pruner;
 use super::resolve::{Resolved, Resolver, rough_id};
 use super::{ApplySettings, Change, Earlier, Preflight, Prune, hooks, membership, namespaces, observe, read_all};
 use crate::cluster::store::Store;
-use crate::input::Input;
-use crate::input::manifest::Document;
+use crate::inventory::set::Set;
 use crate::model::error::Fatal;
 use crate::model::item::{Item, Role};
 use crate::model::json::Json;
 use crate::model::loss::Loss;
 use crate::model::object::ObjectId;
 use crate::model::pace::give_way;
-use crate::release::set::Set;
 use crate::rules::order;
 use crate::session::Session;
+use crate::source::Input;
+use crate::source::manifest::Document;
 
 #[derive(Clone)]
 pub struct Planner<'a> {

@@ -6,8 +6,6 @@ use std::rc::Rc;
 
 use super::config::versions;
 use crate::cluster::{Backoff, patience};
-use crate::input::Input;
-use crate::input::manifest::Document;
 use crate::model::catalog::{self, Resource};
 use crate::model::error::{Fatal, Why};
 use crate::model::item::{Item, Role};
@@ -18,6 +16,8 @@ use crate::model::pace::give_way;
 use crate::model::selector::Selector;
 use crate::rules::fields;
 use crate::session::Session;
+use crate::source::Input;
+use crate::source::manifest::Document;
 
 #[derive(Clone)]
 pub struct Resolver<'a> {

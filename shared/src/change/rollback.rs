@@ -8,9 +8,8 @@ use serde_json::Value;
 
 use super::resolve::Resolver;
 use super::{observe, read_all};
-use crate::input::Input;
-use crate::input::manifest::Document;
-use crate::input::stages::{Content, Stage};
+use crate::inventory::history::{Ending, Revision, Snapshot};
+use crate::inventory::set::Set;
 use crate::model::error::{Fatal, Why};
 use crate::model::event::Outcome;
 use crate::model::item::{Item, Role};
@@ -18,10 +17,11 @@ use crate::model::json::Json;
 use crate::model::object::ObjectId;
 use crate::model::origin::Origin;
 use crate::model::reason::Reason;
-use crate::release::history::{Ending, Revision, Snapshot};
-use crate::release::set::Set;
 use crate::rules::{fields, restore};
 use crate::session::Session;
+use crate::source::Input;
+use crate::source::manifest::Document;
+use crate::source::stages::{Content, Stage};
 
 pub struct Rollback {
     pub target: Revision,
@@ -35,13 +35,13 @@ pub struct Rollback {
 
 /// A revision's manifests. Those of the members that its input did not name come from the revisions before it.
 async fn whole_snapshot(set: &Set, target: &Revision) -> Result<Snapshot, Fatal> {
-    let (shelf, history) = (set.shelf(), set.history());
-    let mut snapshot = shelf.load(target).await?;
+    let (storage, history) = (set.storage(), set.history());
+    let mut snapshot = storage.load(target).await?;
     let earlier = history.revisions.iter().rev().filter(|it| it.number < target.number && it.outcome.is_good());
     // Beyond a state that is not stored, a manifest may be older than the one that was live.
     for revision in earlier.take_while(|it| it.is_restorable() || it.state != it.number) {
         if revision.is_restorable() && !snapshot.others.is_empty() {
-            snapshot.complete_from(shelf.load(revision).await?);
+            snapshot.complete_from(storage.load(revision).await?);
         }
     }
     Ok(snapshot)
@@ -166,7 +166,7 @@ impl Rollback {
     async fn add_hooks(&mut self, set: &Set) -> Result<(), Fatal> {
         let is_source = |it: &&Revision| it.place.is_some() && it.outcome != Ending::RolledBack;
         let Some(newer) = self.since.iter().rev().find(is_source) else { return Ok(()) };
-        for stored in set.shelf().load(newer).await?.stages {
+        for stored in set.storage().load(newer).await?.stages {
             let at = self.stages.iter().rposition(|stage| stage.name == stored.name);
             let at = at.unwrap_or(self.stages.len().saturating_sub(1));
             if let Some(Stage { content: Content::Documents(own), .. }) = self.stages.get_mut(at) {

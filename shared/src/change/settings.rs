@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use crate::input::images::Image;
 use crate::model::marks::Recreate;
+use crate::source::images::Image;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
 pub enum Preflight {

@@ -1,15 +1,15 @@
 //! Checks a run's stages before the first starts.
 
 use super::resolve::{Resolver, read_marks, rough_id};
-use crate::input::Input;
-use crate::input::manifest::Document;
-use crate::input::stages::{Content, Stage, in_stage};
 use crate::model::catalog::is_custom_group;
 use crate::model::error::Fatal;
 use crate::model::item::Role;
 use crate::model::json::Json;
 use crate::rules::order;
 use crate::session::Session;
+use crate::source::Input;
+use crate::source::manifest::Document;
+use crate::source::stages::{Content, Stage, in_stage};
 
 /// Finds what can be found before the first stage starts. A chart or an APIService may bring kinds, so from there on
 /// only the marks of custom resources are checked. Returns whether there is anything to apply.

@@ -8,14 +8,14 @@ use serde_json::Value;
 
 use super::resolve::Resolved;
 use crate::cluster::Request;
-use crate::input::manifest::{PipedLine, Reported};
-use crate::input::targets::Targets;
 use crate::model::catalog::{self, Resource};
 use crate::model::error::Fatal;
 use crate::model::item::{Item, Role};
 use crate::model::object::ObjectId;
 use crate::model::selector::Selector;
 use crate::session::Session;
+use crate::source::manifest::{PipedLine, Reported};
+use crate::source::targets::Targets;
 
 impl Targets {
     pub async fn resolve(&self, session: &Session, selector: Option<&Selector>) -> Result<Vec<Item>, Fatal> {

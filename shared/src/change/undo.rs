@@ -17,7 +17,7 @@ use crate::model::object::ObjectId;
 use crate::model::origin::Origin;
 use crate::model::reason::Reason;
 
-use crate::release::set::Set;
+use crate::inventory::set::Set;
 use crate::rules::deletion::Intent;
 use crate::rules::{drift, fields, restore};
 use crate::session::Session;

@@ -8,11 +8,11 @@ use clap::{ArgAction, Args, ValueEnum};
 
 use crate::change::{ApplySettings, Preflight};
 use crate::cluster::connection::flags::ConnectionFlags;
-use crate::input::images::Image;
 use crate::model::duration::parse_duration;
 use crate::model::selector::Selector;
 use crate::report::Format;
 use crate::session::Settings;
+use crate::source::images::Image;
 
 /// Enough to keep an API server busy over a slow link. One that has too much answers 429, and we then slow down.
 pub(super) const CONCURRENCY: u16 = 64;

@@ -5,12 +5,12 @@ use std::io::IsTerminal;
 use super::Invocation;
 use crate::change::Prune;
 use crate::commands::{Command, Diff};
-use crate::input::Input;
-use crate::input::manifest::{self, Accept, Loaded, Source};
-use crate::input::stages::{Content, Stage};
-use crate::input::targets::Targets;
 use crate::model::error::Fatal;
 use crate::model::event::Events;
+use crate::source::Input;
+use crate::source::manifest::{self, Accept, Loaded, Source};
+use crate::source::stages::{Content, Stage};
+use crate::source::targets::Targets;
 
 impl Invocation {
     fn has_named_input(&self) -> bool {

@@ -14,15 +14,15 @@ use super::{arguments, signals};
 use crate::cluster::Api;
 use crate::cluster::connection::Connection;
 use crate::commands::{self, Command};
-use crate::input::helm::Helm;
-use crate::input::stages::Content;
-use crate::input::{Input, health_rules};
 use crate::model::duration::format_duration;
 use crate::model::error::{Exit, Fatal};
 use crate::model::event::Events;
 use crate::model::stop::{Cause, Stop};
 use crate::report::{self, Reporter};
 use crate::session::{Deadline, Session, Settings};
+use crate::source::helm::Helm;
+use crate::source::stages::Content;
+use crate::source::{Input, health_rules};
 
 /// What a plugin was asked to do.
 pub struct Invocation {

@@ -12,6 +12,7 @@ use tokio::sync::{OnceCell, Semaphore, SemaphorePermit};
 use tokio::time::Instant;
 
 use super::connection::{Connection, Response, TransportError};
+use super::mask::mask_for;
 use super::{Backoff, Request, discovery, patience};
 use crate::model::api_error::{ApiError, TransportErrorKind};
 use crate::model::catalog::{self, Catalog, Resource};
@@ -215,7 +216,7 @@ impl Api {
         self.outage.take();
         let warnings = warnings(request, &response);
         if let Some(id) = request.about.as_ref().filter(|_| !warnings.is_empty()) {
-            let mask = Box::pin(self.mask_for(request, true)).await;
+            let mask = Box::pin(mask_for(self, request, true)).await;
             warnings.iter().for_each(|text| self.events.warn(format!("{}: {}", id.short(), mask.warning(text))));
         }
         if response.status.is_success() {
@@ -227,7 +228,7 @@ impl Api {
         let mut error = ApiError::from_answer(code, &response.bytes().await.map_err(|error| self.lost(error))?);
         error.retry_after = seconds.map(|seconds| Duration::from_secs(seconds.into())).or(error.retry_after);
         let may_quote_live = error.is_denial() || matches!(error.code, 400 | 422);
-        Box::pin(self.mask_for(request, may_quote_live)).await.with_credential(credential).cover(&mut error);
+        Box::pin(mask_for(self, request, may_quote_live)).await.with_credential(credential).cover(&mut error);
         if matches!(error.code, 502..=504) && error.is_from_a_gateway() && request.about.is_some() {
             self.outage.replace(Some(error.to_string()));
         }

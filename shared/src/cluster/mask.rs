@@ -23,28 +23,26 @@ pub(super) struct Mask {
     is_blind: bool,
 }
 
-impl Api {
-    pub(super) async fn mask_for(&self, request: &Request, may_quote_live: bool) -> Mask {
-        let Some(id) = request.about.as_ref().filter(|id| id.is_secret()) else {
-            return Mask::default();
-        };
-        let sent = Rc::new(serde_json::from_slice(&request.body).unwrap_or_default());
-        let mut mask = Mask { secrets: request.previous.iter().cloned().chain([sent]).collect(), is_blind: false };
-        if may_quote_live && request.method != Method::POST {
-            match self.read_secret(id).await {
-                Ok(live) => mask.secrets.push(Rc::new(live)),
-                Err(error) if error.is_absent() && request.method != Method::DELETE => {}
-                Err(_) => mask.is_blind = request.previous.is_none(),
-            }
+pub(super) async fn mask_for(api: &Api, request: &Request, may_quote_live: bool) -> Mask {
+    let Some(id) = request.about.as_ref().filter(|id| id.is_secret()) else {
+        return Mask::default();
+    };
+    let sent = Rc::new(serde_json::from_slice(&request.body).unwrap_or_default());
+    let mut mask = Mask { secrets: request.previous.iter().cloned().chain([sent]).collect(), is_blind: false };
+    if may_quote_live && request.method != Method::POST {
+        match read_secret(api, id).await {
+            Ok(live) => mask.secrets.push(Rc::new(live)),
+            Err(error) if error.is_absent() && request.method != Method::DELETE => {}
+            Err(_) => mask.is_blind = request.previous.is_none(),
         }
-        mask
     }
+    mask
+}
 
-    /// One attempt, in the slot of the request that is being answered.
-    async fn read_secret(&self, id: &ObjectId) -> Result<Value, ApiError> {
-        let response = self.open(&Request::get(&built_in("Secret"), &id.namespace, &id.name)).await?;
-        serde_json::from_slice(&response.bytes().await?).map_err(|_| ApiError::unexpected("the Secret is unreadable"))
-    }
+/// One attempt, in the slot of the request that is being answered.
+async fn read_secret(api: &Api, id: &ObjectId) -> Result<Value, ApiError> {
+    let response = api.open(&Request::get(&built_in("Secret"), &id.namespace, &id.name)).await?;
+    serde_json::from_slice(&response.bytes().await?).map_err(|_| ApiError::unexpected("the Secret is unreadable"))
 }
 
 impl Mask {

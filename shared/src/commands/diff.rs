@@ -7,11 +7,11 @@ use futures::FutureExt;
 use super::apply;
 use crate::change::ApplySettings;
 use crate::change::outline::Outline;
-use crate::input::Input;
 use crate::model::error::{Exit, Fatal};
 use crate::model::event::Event;
 use crate::report::diff::{Format, Review};
 use crate::session::Session;
+use crate::source::Input;
 
 #[derive(Clone, Debug)]
 pub struct Diff {

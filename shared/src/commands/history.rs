@@ -1,16 +1,16 @@
 //! `ordered-history`: the sets of a namespace, a set's revisions, or a revision's manifests.
 
 use crate::cluster::Request;
-use crate::input::Input;
+use crate::inventory::set::{Record, Set};
 use crate::model::catalog::built_in;
 use crate::model::error::Fatal;
 use crate::model::event::Event;
 use crate::model::json::Json;
 use crate::model::marks::SET_ID;
-use crate::release::set::{Record, Set};
 use crate::report::Format;
 use crate::report::history::{self, SetRow};
 use crate::session::Session;
+use crate::source::Input;
 
 #[derive(Clone, Debug)]
 pub struct HistorySettings {
@@ -61,7 +61,7 @@ async fn one_set(session: &Session, settings: &HistorySettings, name: &str) -> R
     let fault = |cause: &str| Fatal::failed(format!("the history of the set {name} {cause}"));
     history.check().map_err(fault)?;
     if settings.revision.is_some() {
-        let snapshot = set.shelf().load(history.target(settings.revision).map_err(|cause| fault(&cause))?).await?;
+        let snapshot = set.storage().load(history.target(settings.revision).map_err(|cause| fault(&cause))?).await?;
         for id in &snapshot.withheld {
             session.events.note(format!("{id} is not shown: a Secret of another namespace is not stored"));
         }

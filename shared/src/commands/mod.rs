@@ -11,9 +11,9 @@ mod wait;
 pub use self::diff::Diff;
 pub use self::history::HistorySettings;
 use crate::change::ApplySettings;
-use crate::input::Input;
 use crate::model::error::Fatal;
 use crate::session::Session;
+use crate::source::Input;
 
 /// A command, with the settings that only it has.
 #[derive(Clone, Debug)]

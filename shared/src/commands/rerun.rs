@@ -5,15 +5,15 @@ use std::rc::Rc;
 use super::{no_objects, review};
 use crate::change::{ApplySettings, Change, Earlier, membership, observe, read_all, targets};
 use crate::execute::{Standard, launch, verify};
-use crate::input::Input;
+use crate::inventory::journal::Journal;
+use crate::inventory::set::Set;
 use crate::model::error::Fatal;
 use crate::model::item::{Item, Role};
 use crate::model::json::Json;
 use crate::model::marks::{Marks, Recreate};
-use crate::release::journal::Journal;
-use crate::release::set::Set;
 use crate::rules::fields;
 use crate::session::Session;
+use crate::source::Input;
 
 pub(super) async fn run(session: &Session, settings: &ApplySettings, input: Input) -> Result<(), Fatal> {
     if !settings.images.is_empty() || settings.restart_on_change || settings.undo.is_some() {

@@ -6,15 +6,15 @@ use crate::change::hooks::is_delete_hook;
 use crate::change::resolve::{Resolved, Resolver};
 use crate::change::{Change, membership, observe, read_all, targets};
 use crate::execute::{Ledger, Standard, launch, report, verify};
-use crate::input::Input;
-use crate::input::manifest::Reported;
-use crate::input::stages::Content;
+use crate::inventory::set::Set;
 use crate::model::error::Fatal;
 use crate::model::event::Outcome;
 use crate::model::item::{Item, Role};
-use crate::release::set::Set;
 use crate::rules::order;
 use crate::session::Session;
+use crate::source::Input;
+use crate::source::manifest::Reported;
+use crate::source::stages::Content;
 
 /// Everything that the input names, whatever its form. `role` is `Remove` for what is to be gone.
 async fn gather(session: &Session, mut input: Input, role: Role) -> Result<Resolved, Fatal> {

@@ -5,9 +5,9 @@ mod claims;
 mod clearance;
 mod conclusion;
 mod delete;
-pub mod diagnose;
 mod driver;
 mod gone;
+mod held_back;
 pub mod helm;
 pub mod helm_takeover;
 mod holds;
@@ -39,7 +39,7 @@ use crate::model::failure::Failure;
 use crate::model::item::{Item, Role};
 use crate::model::json::Json;
 use crate::model::object::ObjectId;
-use crate::rules::order::Plan;
+use crate::rules::order::Order;
 use crate::session::Session;
 
 /// One change, being carried out.
@@ -48,7 +48,7 @@ struct Engine<'a> {
     session: &'a Session,
     store: &'a Store,
     items: &'a [Item],
-    plan: &'a Plan,
+    plan: &'a Order,
     states: Vec<State>,
     /// Whether every object is known to be acceptable. Nothing is deleted before.
     clearance: OnceCell<Result<(), Why>>,

@@ -11,9 +11,9 @@ use serde_json::Value;
 use tokio::sync::Mutex;
 use tokio::time::{Instant, sleep, timeout};
 
-use super::Engine;
 use super::driver::Open;
-use crate::execute::diagnose::{Diagnoser, Diagnosis, Goal, Round, Subject, Workloads, held_back};
+use super::{Engine, held_back};
+use crate::diagnose::{Diagnoser, Diagnosis, Goal, Round, Subject, Workloads};
 use crate::model::error::Why;
 use crate::model::event::{Event, Finding};
 use crate::model::failure::Failure;

@@ -8,14 +8,14 @@ use super::Engine;
 use super::swap::Saved;
 use crate::change::Action;
 use crate::change::replacement::{Grounds, carry_over};
+use crate::inventory::backup;
+use crate::inventory::journal::Unfinished;
 use crate::model::event::{Events, Outcome};
 use crate::model::failure::Failure;
 use crate::model::item::Item;
 use crate::model::json::Json;
 use crate::model::object::ObjectId;
 use crate::model::reason::Reason;
-use crate::release::backup;
-use crate::release::journal::Unfinished;
 use crate::rules::fields;
 
 impl Engine<'_> {

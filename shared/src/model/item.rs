@@ -19,7 +19,7 @@ pub enum Role {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum Phase {
+pub enum Timing {
     PreHooks,
     Main,
     PostHooks,
@@ -39,7 +39,7 @@ pub struct Item {
     pub origin: Option<Origin>,
     pub marks: Rc<Marks>,
     pub role: Role,
-    pub phase: Phase,
+    pub timing: Timing,
     /// Whether it gets a line on stdout. What we add to a run ourselves does not.
     pub reported: bool,
     /// It comes from a stage with `keep: true`.
@@ -48,7 +48,7 @@ pub struct Item {
 
 impl Item {
     pub fn named(resource: Rc<Resource>, id: ObjectId) -> Self {
-        let (role, phase) = (Role::Observe, Phase::Main);
+        let (role, timing) = (Role::Observe, Timing::Main);
         Self {
             id,
             resource,
@@ -58,7 +58,7 @@ impl Item {
             origin: None,
             marks: Rc::default(),
             role,
-            phase,
+            timing,
             reported: true,
             is_in_kept_stage: false,
         }

@@ -36,7 +36,7 @@ pub struct Stop {
     time_up_at: Cell<Option<Instant>>,
     forced: Cell<bool>,
     changed: Notify,
-    sequel: RefCell<Option<Rc<Stop>>>,
+    follow_up: RefCell<Option<Rc<Stop>>>,
 }
 
 struct Scope {
@@ -64,14 +64,14 @@ impl Stop {
             self.time_up_at.set(Some(Instant::now()));
         }
         self.changed.notify_waiters();
-        if let Some(sequel) = self.sequel.borrow().as_ref().filter(|_| cause != Cause::Deadline) {
-            sequel.trigger(cause);
+        if let Some(follow_up) = self.follow_up.borrow().as_ref().filter(|_| cause != Cause::Deadline) {
+            follow_up.trigger(cause);
         }
     }
 
     /// A fresh start, for work that has a deadline of its own. Whatever else stops this one later stops that too.
-    pub fn sequel(&self) -> Rc<Self> {
-        self.sequel.borrow_mut().insert(Rc::default()).clone()
+    pub fn follow_up(&self) -> Rc<Self> {
+        self.follow_up.borrow_mut().insert(Rc::default()).clone()
     }
 
     /// Lets the clean-up after a failure run.

@@ -4,9 +4,9 @@ use serde_json::{Value, json};
 
 use super::Format;
 use super::text::{escaped, escaped_json};
+use crate::inventory::history::{Revision, Snapshot};
 use crate::model::mask::{KnownSecrets, masked};
 use crate::model::object::ObjectId;
-use crate::release::history::{Revision, Snapshot};
 
 /// As much of a commit as git shows.
 const SHORT_COMMIT: usize = 8;

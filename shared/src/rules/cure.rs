@@ -73,7 +73,7 @@ pub fn could_cure(other: &Pending<'_>, refused: &Item, error: Option<&ApiError>,
 /// Whether the user's own order puts one item before another.
 pub fn goes_before(first: &Item, then: &Item) -> bool {
     let follows = |rule: &ChangeRule, other: &Item| other.marks.change_groups.contains(&rule.group);
-    let position = |item: &Item| (item.phase, item.marks.wave);
+    let position = |item: &Item| (item.timing, item.marks.wave);
     let are_hooks_in_turn = first.is_hook() && then.is_hook() && first.id.name < then.id.name;
     position(first) < position(then)
         || (position(first) == position(then) && are_hooks_in_turn)

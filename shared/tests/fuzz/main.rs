@@ -10,14 +10,14 @@ use std::path::{Path, PathBuf};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use lifecycle::cluster::connection::flags::ConnectionFlags;
 use lifecycle::cluster::connection::{Connection, Url};
-use lifecycle::input::manifest::{self, Accept, Source, StageContent};
+use lifecycle::inventory::set::Record;
 use lifecycle::model::condition::Condition;
 use lifecycle::model::duration::{format_duration, parse_duration};
 use lifecycle::model::error::{Exit, Fatal};
 use lifecycle::model::object::ObjectId;
 use lifecycle::model::selector::Selector;
 use lifecycle::model::yaml;
-use lifecycle::release::set::Record;
+use lifecycle::source::manifest::{self, Accept, Source, StageContent};
 use serde_json::{Value, json};
 
 const YAML: &str =

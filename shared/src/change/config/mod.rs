@@ -17,14 +17,14 @@ use self::versions::Versions;
 use super::Change;
 use super::resolve::{Resolved, Resolver, rough_id};
 use crate::cluster::store::Store;
-use crate::input::manifest::Document;
-use crate::input::stages::Stage;
 use crate::model::error::Fatal;
 use crate::model::item::{Item, Role};
 use crate::model::json::Json;
 use crate::model::marks::{Marks, RESTART_ON_CHANGE, VERSIONED};
 use crate::rules::fields;
 use crate::session::Session;
+use crate::source::manifest::Document;
+use crate::source::stages::Stage;
 
 #[derive(Clone, Default)]
 pub struct Config {

@@ -11,8 +11,6 @@ use crate::change::removal::Removal;
 use crate::change::resolve::rough_id;
 use crate::change::{Action, Basis, Change, Decision, Planner, namespaces, observe, read_all};
 use crate::cluster::Request;
-use crate::input::helm::Release;
-use crate::input::manifest::Document;
 use crate::model::api_error::ApiError;
 use crate::model::error::{Fatal, Why};
 use crate::model::item::{Item, Role};
@@ -24,6 +22,8 @@ use crate::rules::cure::acts_on_the_cluster;
 use crate::rules::deletion::Intent;
 use crate::rules::fields;
 use crate::rules::fields::helm::{MANAGER, RELEASE_NAME, RELEASE_NAMESPACE, is_helms};
+use crate::source::helm::Release;
+use crate::source::manifest::Document;
 
 /// What a change knows of the release whose objects it has.
 pub struct Upgrade {

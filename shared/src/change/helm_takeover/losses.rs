@@ -8,7 +8,6 @@ use serde_json::Value;
 use super::Takeover;
 use crate::change::resolve::rough_id;
 use crate::change::{Planner, observe, read_all};
-use crate::input::manifest::Document;
 use crate::model::catalog::built_in;
 use crate::model::error::Fatal;
 use crate::model::failure::Failure;
@@ -19,6 +18,7 @@ use crate::model::object::ObjectId;
 use crate::model::reason::Reason;
 use crate::rules::deletion::{Facts, Intent, Scope, may_delete};
 use crate::rules::fields;
+use crate::source::manifest::Document;
 
 /// The whole input, of which the later stages are not resolved yet.
 pub struct Rendering<'a> {

@@ -18,6 +18,7 @@ use self::lineage::Lineages;
 pub use self::survey::{Inspected, Survey};
 use crate::cluster::store::{Blocked, Store, View};
 use crate::cluster::{Request, patience};
+use crate::inventory::set::Set;
 use crate::model::api_error::ApiError;
 use crate::model::error::Why;
 use crate::model::event::Outcome;
@@ -25,7 +26,6 @@ use crate::model::item::Item;
 use crate::model::json::Json;
 use crate::model::loss::Loss;
 use crate::model::object::ObjectId;
-use crate::release::set::Set;
 use crate::rules::deletion::{Facts, Intent, Objection, Permit, Scope, may_delete};
 use crate::session::Session;
 

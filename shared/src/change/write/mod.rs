@@ -202,7 +202,7 @@ impl<'a> Writer<'a> {
         progress.respelt.iter().for_each(|path| path.copy(&live, body.to_mut()));
         let mut leftovers = fields::stale_aliases(id, &body, &live, self.manager);
         self.check_removable(&leftovers, "it is another name for the account that the manifest sets")?;
-        leftovers.extend(fields::husks(&body, &live, self.manager));
+        leftovers.extend(fields::empty_parents(&body, &live, self.manager));
         leftovers.extend(progress.clashing.iter().cloned());
         if !self.dry_run && !Box::pin(self.take_over(&live, &leftovers, progress)).await? {
             return Ok(Attempt::Again);

@@ -3,13 +3,13 @@
 use super::Run;
 use crate::change::helm_takeover::{Rendering, Takeover};
 use crate::execute;
-use crate::input::stages::{Content, Stage};
 use crate::model::error::Fatal;
 use crate::model::failure::Failure;
 use crate::model::item::Item;
 use crate::model::loss::Loss;
 use crate::model::reason::Reason;
 use crate::model::text::bullets;
+use crate::source::stages::{Content, Stage};
 
 impl Run<'_> {
     pub(super) async fn begin_takeover(&mut self) -> Result<Option<Takeover>, Fatal> {

@@ -6,11 +6,11 @@ use super::Run;
 use crate::change::resolve::rough_id;
 use crate::change::{Change, namespaces, observe_in};
 use crate::cluster::store::Store;
-use crate::input::manifest::Document;
+use crate::inventory::set::Set;
 use crate::model::error::Fatal;
 use crate::model::item::Item;
 use crate::model::object::ObjectId;
-use crate::release::set::Set;
+use crate::source::manifest::Document;
 
 /// Whether it is the Namespace that holds the set's record.
 pub(super) fn is_home(document: &Document, set: Option<&Set>) -> bool {

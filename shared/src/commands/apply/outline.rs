@@ -5,10 +5,10 @@ use std::rc::Rc;
 use super::Run;
 use crate::change::ApplySettings;
 use crate::change::outline::Outline;
-use crate::input::manifest::Document;
+use crate::inventory::set::Set;
 use crate::model::error::Fatal;
 use crate::model::text::bullets;
-use crate::release::set::Set;
+use crate::source::manifest::Document;
 
 impl Run<'_> {
     /// Without `validates`, it only reads.

@@ -9,9 +9,9 @@ use super::Run;
 use crate::change::{Change, Planner, Preflight};
 use crate::commands::review;
 use crate::execute::{report_refusals, stopped_by};
-use crate::input::helm::Release;
 use crate::model::error::Fatal;
 use crate::model::object::ObjectId;
+use crate::source::helm::Release;
 
 /// A later stage may be unreadable until an earlier one has repaired something, so its rehearsal is given up in time.
 const LONGEST_LOOK_AHEAD: Duration = Duration::from_secs(30);

@@ -11,11 +11,11 @@ use tokio::time::{sleep, timeout};
 use super::Run;
 use super::shelving::Shelved;
 use crate::change::Change;
+use crate::inventory::history::{self, Ending, Fault, History, Revision, Snapshot};
+use crate::inventory::set::Set;
 use crate::model::error::Fatal;
 use crate::model::item::{Item, Role};
 use crate::model::stop::Cause;
-use crate::release::history::{self, Ending, Fault, History, Revision, Snapshot};
-use crate::release::set::Set;
 use crate::rules::restore;
 use crate::session::Session;
 
@@ -98,8 +98,8 @@ impl Run<'_> {
         let (history, name) = (set.history(), &set.parent.name);
         if let Err(problem) = history.check() {
             let is_damaged = history.fault == Some(Fault::Damaged);
-            let sequel = if is_damaged { "it begins anew" } else { "this run is not recorded" };
-            self.session.events.warn(format!("the history of the set {name} {problem}: {sequel}"));
+            let follow_up = if is_damaged { "it begins anew" } else { "this run is not recorded" };
+            self.session.events.warn(format!("the history of the set {name} {problem}: {follow_up}"));
             if !is_damaged {
                 return false;
             }
@@ -182,13 +182,13 @@ impl Run<'_> {
         // Without the lock, the list that we hold may lack another run's revision, whose Secrets would look needless.
         let is_ours = has_run && in_time(self.session, set.is_ours()).await == Some(true);
         let listed = if is_ours { Box::pin(self.close_revision(set, ending)).await } else { Vec::new() };
-        let (shelf, history) = (set.shelf(), set.history());
-        drop(tokio::join!(set.release(), timeout(GRACE, shelf.sweep(listed, &history))));
+        let (storage, history) = (set.storage(), set.history());
+        drop(tokio::join!(set.release(), timeout(GRACE, storage.sweep(listed, &history))));
     }
 
     /// Returns the Secrets of the history, if some may have become needless.
     async fn close_revision(&mut self, set: &Rc<Set>, ending: Ending) -> Vec<serde_json::Value> {
-        let (session, shelf, mut earlier) = (self.session, set.shelf(), set.history());
+        let (session, storage, mut earlier) = (self.session, set.storage(), set.history());
         earlier.revisions.pop_if(|_| self.chronicle.opened.is_some());
         let is_final = self.trail.written().any(|item| item.marks.point_of_no_return);
         let is_due = self.may_have_changed() || is_final || earlier.is_news(ending);
@@ -202,7 +202,7 @@ impl Run<'_> {
             set.edit_history(History::trim);
             let may_have_too_many = limit.is_some() && earlier.fault.is_none();
             return if may_have_too_many {
-                in_time(session, shelf.list()).await.unwrap_or_default()
+                in_time(session, storage.list()).await.unwrap_or_default()
             } else {
                 Vec::new()
             };

@@ -7,13 +7,13 @@ use crate::change::outline::{Entry, Verb};
 use crate::change::rollback::Rollback;
 use crate::change::{ApplySettings, Planner};
 use crate::execute::report;
-use crate::input::Input;
+use crate::inventory::set::Set;
 use crate::model::error::Fatal;
 use crate::model::event::Outcome;
 use crate::model::loss::{Loss, Weight};
 use crate::model::text::bullets;
-use crate::release::set::Set;
 use crate::session::Session;
+use crate::source::Input;
 
 pub(in crate::commands) async fn run(
     session: &Session,

@@ -8,9 +8,9 @@ use tokio::time::timeout;
 
 use super::Run;
 use super::revision::GRACE;
+use crate::inventory::history::{Ending, Place, Snapshot};
+use crate::inventory::set::Set;
 use crate::model::item::Role;
-use crate::release::history::{Ending, Place, Snapshot};
-use crate::release::set::Set;
 
 #[derive(Default)]
 pub(super) struct Shelved {
@@ -65,13 +65,13 @@ impl Run<'_> {
         let may_have_secrets =
             is_again || earlier.revisions.iter().any(|it| it.place.is_some() || it.outcome == Ending::Interrupted);
         async move {
-            let shelf = set.shelf();
-            let store = async { Some(shelf.store(number, snapshot?, &owner).await) };
-            let list = async { if may_have_secrets { shelf.list().await } else { Vec::new() } };
+            let storage = set.storage();
+            let store = async { Some(storage.store(number, snapshot?, &owner).await) };
+            let list = async { if may_have_secrets { storage.list().await } else { Vec::new() } };
             let repeated = async {
                 let (last, mut own) = comparable?;
                 own.withhold(&set.parent.namespace);
-                let stored = timeout(GRACE, shelf.load(&last)).await.ok()?.ok()?;
+                let stored = timeout(GRACE, storage.load(&last)).await.ok()?.ok()?;
                 stored.has_same_objects(&own).then_some(last.state)
             };
             let (stored, listed, repeated) = tokio::join!(store, list, repeated);

@@ -6,9 +6,6 @@ use crate::change::{Prepared, hooks, namespaces};
 use crate::cluster::store::Store;
 use crate::commands::wait;
 use crate::execute::{self, launch, report};
-use crate::input::helm::Release;
-use crate::input::manifest::Document;
-use crate::input::stages::{Content, Stage, in_stage};
 use crate::model::error::{Exit, Fatal, Why};
 use crate::model::event::Outcome;
 use crate::model::item::Role;
@@ -16,6 +13,9 @@ use crate::model::json::Json;
 use crate::model::marks::Moment;
 use crate::model::object::ObjectId;
 use crate::model::reason::Reason;
+use crate::source::helm::Release;
+use crate::source::manifest::Document;
+use crate::source::stages::{Content, Stage, in_stage};
 
 impl Run<'_> {
     pub(super) async fn all_stages(&mut self) -> Result<(), Fatal> {

@@ -10,14 +10,14 @@ use super::undo::Deployed;
 use crate::change::undo::Deed;
 use crate::change::{Basis, Change};
 use crate::execute::Ledger;
-use crate::input::helm::Release;
-use crate::input::stages::{Content, Stage};
+use crate::inventory::history::{Snapshot, StoredStage};
 use crate::model::error::Fatal;
 use crate::model::event::Outcome;
 use crate::model::item::{Item, Role};
 use crate::model::marks::is_rollback_hook;
 use crate::model::object::ObjectId;
-use crate::release::history::{Snapshot, StoredStage};
+use crate::source::helm::Release;
+use crate::source::stages::{Content, Stage};
 
 pub(super) enum Leg {
     Objects(Vec<Deed>),

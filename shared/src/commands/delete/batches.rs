@@ -7,18 +7,18 @@ use crate::change::helm::Releases;
 use crate::change::removal::Survey;
 use crate::change::resolve::{Resolved, Resolver};
 use crate::change::{membership, observe, read_all};
-use crate::input::Input;
-use crate::input::helm::Release;
-use crate::input::stages::Content;
+use crate::inventory::helm::Revision;
+use crate::inventory::set::{ListedRelease, Set};
 use crate::model::catalog::built_in;
 use crate::model::error::Fatal;
 use crate::model::item::{Item, Role};
 use crate::model::json::Json;
 use crate::model::marks::CREATED_FOR;
 use crate::model::object::ObjectId;
-use crate::release::helm::Revision;
-use crate::release::set::{ListedRelease, Set};
 use crate::session::Session;
+use crate::source::Input;
+use crate::source::helm::Release;
+use crate::source::stages::Content;
 
 /// One stage's worth of deletion.
 #[derive(Default)]

@@ -3,15 +3,15 @@
 use crate::change::helm::Releases;
 use crate::change::resolve::rough_id;
 use crate::change::{observe, read_all, targets};
-use crate::input::helm::Release;
+use crate::inventory::helm::Revision;
 use crate::model::error::Fatal;
 use crate::model::item::Item;
 use crate::model::json::Json;
 use crate::model::object::ObjectId;
 use crate::model::text::bullets;
-use crate::release::helm::Revision;
 use crate::rules::deletion::Scope;
 use crate::session::Session;
+use crate::source::helm::Release;
 
 /// A release's hooks and the CRDs of its chart's `crds/`, while its record still says which they are.
 pub(super) async fn of_release(releases: Releases<'_>, release: &Release) -> Result<Vec<Item>, Fatal> {

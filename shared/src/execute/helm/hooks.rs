@@ -6,13 +6,13 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 use crate::change::resolve::rough_id;
-use crate::execute::diagnose::{Diagnoser, Goal, Round, Subject};
+use crate::diagnose::{Diagnoser, Goal, Round, Subject};
+use crate::inventory::helm::{self, Revision};
 use crate::model::catalog::built_in;
 use crate::model::error::{Fatal, Why};
 use crate::model::event::Finding;
 use crate::model::object::ObjectId;
 use crate::model::reason::Reason;
-use crate::release::helm::{self, Revision};
 use crate::rules::readiness::{self, Readiness, Rules};
 use crate::session::Session;
 

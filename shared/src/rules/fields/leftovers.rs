@@ -87,7 +87,7 @@ pub fn suspects(merged: &Merged, causes: &[Cause], live: &Value, manager: &str) 
 
 /// What we had and the manifest drops, where another's share would keep a husk alive: a list item that a manual edit
 /// shares, or a manager that has lost all but its key to us; a map of which a manual edit has no value left.
-pub fn husks(manifest: &Value, live: &Value, manager: &str) -> Vec<Leftover> {
+pub fn empty_parents(manifest: &Value, live: &Value, manager: &str) -> Vec<Leftover> {
     let others: Vec<&Value> = entries(live).iter().filter(|entry| !is_ours(entry, manager)).collect();
     let ours = former_fields(live, manager);
     let mut dropped = Vec::new();

@@ -20,7 +20,7 @@ pub use self::by_hand::{HandEdit, hand_edits};
 pub use self::difference::{Difference, FieldName, differences};
 pub use self::earlier::earlier_manifest;
 pub use self::frozen::{changed_frozen_fields, frozen_fields};
-pub use self::leftovers::{Leftover, husks, stale_aliases, suspects, without};
+pub use self::leftovers::{Leftover, empty_parents, stale_aliases, suspects, without};
 pub use self::merge::{merge, merge_patch};
 pub use self::owners::{
     PATCH_MANAGER, entries_patch, former_fields, has_former_managers, has_other_versions, is_deployer, is_kubectl,

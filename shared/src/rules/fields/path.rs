@@ -65,11 +65,11 @@ impl FieldPath {
     }
 
     /// Removes the maps too that this leaves empty. Applied, they would be fields of ours.
-    pub(super) fn remove_with_husks(&self, object: &mut Value) {
+    pub(super) fn remove_with_empty_parents(&self, object: &mut Value) {
         self.remove(object);
         let parent = Self(self.0[..self.0.len().saturating_sub(1)].to_vec());
         if parent.get(object).and_then(Value::as_object).is_some_and(|map| map.is_empty()) {
-            parent.remove_with_husks(object);
+            parent.remove_with_empty_parents(object);
         }
     }
 

@@ -102,7 +102,7 @@ pub fn beside_others<'a>(manifest: Cow<'a, Value>, live: &Value, manager: &str) 
     digests.dedup();
 
     let mut body = manifest;
-    yielded.iter().for_each(|path| path.remove_with_husks(body.to_mut()));
+    yielded.iter().for_each(|path| path.remove_with_empty_parents(body.to_mut()));
     // The annotation alone is no reason for a write.
     if !digests.is_empty() && (has_use || (has_content && !is_applied(&body, live, manager))) {
         body.to_mut()["metadata"]["annotations"][LISTS] = digests.join(",").into();

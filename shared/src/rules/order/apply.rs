@@ -8,18 +8,18 @@ use super::index::{Index, Selection};
 use super::policies::Policies;
 use super::references::{governed_namespaces, is_cluster_default, referenced};
 use super::{Options, admission};
-use crate::model::item::{Item, Phase, Role};
+use crate::model::item::{Item, Role, Timing};
 use crate::model::json::Json;
 use crate::model::workload::pod_specs;
 
-struct Planner<'a> {
+struct Edges<'a> {
     builder: &'a mut Builder,
     index: &'a Index<'a>,
     positions: Vec<Position>,
 }
 
 pub(super) fn add(builder: &mut Builder, index: &Index<'_>, policies: &Policies, options: &Options) {
-    let mut planner = Planner { builder, index, positions: explicit::positions(index) };
+    let mut planner = Edges { builder, index, positions: explicit::positions(index) };
     planner.add_references();
     planner.add_namespace_policies();
     planner.add_selector_moves(&options.moving_services);
@@ -59,7 +59,7 @@ pub(super) fn add_own_steps(builder: &mut Builder, index: &Index<'_>, options: &
     }
 }
 
-impl<'a> Planner<'a> {
+impl<'a> Edges<'a> {
     fn applied(&self) -> impl Iterator<Item = (usize, &'a Item)> + Clone + use<'a> {
         self.index.iter().filter(|(_, item)| item.role == Role::Apply)
     }
@@ -187,16 +187,16 @@ impl<'a> Planner<'a> {
 
     fn add_hooks(&mut self) {
         let mut last_run: HashMap<Position, usize> = HashMap::new();
-        let mut phases_to_end: BTreeSet<Phase> = BTreeSet::new();
-        let hooks_are_done = |phase: Phase| {
+        let mut phases_to_end: BTreeSet<Timing> = BTreeSet::new();
+        let hooks_are_done = |timing: Timing| {
             Step::Barrier(
-                if phase == Phase::PreHooks { "the pre hooks have succeeded" } else { "everything is ready" }.into(),
+                if timing == Timing::PreHooks { "the pre hooks have succeeded" } else { "everything is ready" }.into(),
             )
         };
         let run_later: HashSet<_> =
-            self.index.iter().filter(|(_, item)| item.phase > Phase::PreHooks).map(|(_, item)| &item.id).collect();
+            self.index.iter().filter(|(_, item)| item.timing > Timing::PreHooks).map(|(_, item)| &item.id).collect();
         let (pre_hooks, later): (Vec<Position>, Vec<Position>) =
-            self.applied().map(|(at, _)| self.positions[at]).partition(|position| position.phase == Phase::PreHooks);
+            self.applied().map(|(at, _)| self.positions[at]).partition(|position| position.timing == Timing::PreHooks);
         let last_pre_hooks = pre_hooks.into_iter().max().filter(|_| !later.is_empty());
         for (at, item) in self.applied() {
             let Some(hook) = &item.marks.hook else { continue };
@@ -210,21 +210,26 @@ impl<'a> Planner<'a> {
             if hook.delete_on_success {
                 // Later hooks may need it: a Job's ServiceAccount is often a hook too.
                 let reruns = run_later.contains(&item.id);
-                let phase = if item.phase == Phase::PreHooks && (hook.is_helm || reruns) {
-                    Phase::PreHooks
+                let timing = if item.timing == Timing::PreHooks && (hook.is_helm || reruns) {
+                    Timing::PreHooks
                 } else {
-                    Phase::PostHooks
+                    Timing::PostHooks
                 };
-                phases_to_end.insert(phase);
-                self.builder.edge(hooks_are_done(phase), Step::RemoveHook(at), Strength::Required, "its delete policy");
-                if let Some(last) = last_pre_hooks.filter(|_| phase == Phase::PreHooks) {
+                phases_to_end.insert(timing);
+                self.builder.edge(
+                    hooks_are_done(timing),
+                    Step::RemoveHook(at),
+                    Strength::Required,
+                    "its delete policy",
+                );
+                if let Some(last) = last_pre_hooks.filter(|_| timing == Timing::PreHooks) {
                     self.builder.edge(Step::RemoveHook(at), wave_is_ready(last), Strength::Required, "");
                 }
             }
         }
-        for phase in phases_to_end {
-            for (at, _) in self.applied().filter(|(_, item)| item.phase <= phase) {
-                self.builder.edge(Step::AwaitReady(at), hooks_are_done(phase), Strength::Required, "");
+        for timing in phases_to_end {
+            for (at, _) in self.applied().filter(|(_, item)| item.timing <= timing) {
+                self.builder.edge(Step::AwaitReady(at), hooks_are_done(timing), Strength::Required, "");
             }
         }
     }

@@ -12,7 +12,7 @@ use crate::model::json::Json;
 use crate::model::object::{ObjectId, RBAC_GROUP};
 use crate::model::workload::{is_claim_of, template};
 
-struct Planner<'a> {
+struct Edges<'a> {
     builder: &'a mut Builder,
     index: &'a Index<'a>,
     positions: Vec<Position>,
@@ -20,7 +20,7 @@ struct Planner<'a> {
 }
 
 pub(super) fn add(builder: &mut Builder, index: &Index<'_>, wait: bool) {
-    let mut planner = Planner { builder, index, positions: explicit::positions(index), wait };
+    let mut planner = Edges { builder, index, positions: explicit::positions(index), wait };
     planner.add_references();
     planner.add_namespace_policies();
     planner.add_backends();
@@ -42,7 +42,7 @@ fn is_workload(item: &Item) -> bool {
     template(&item.id, &item.body).is_some()
 }
 
-impl Planner<'_> {
+impl Edges<'_> {
     /// How far an item must be before what it merely uses may go. Stopping Pods still use their
     /// ServiceAccount, so they are waited for, unless the user asked not to wait.
     fn done_with(&self, at: usize) -> Step {

@@ -4,30 +4,30 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use super::graph::{Builder, Step, Strength};
 use super::index::Index;
-use crate::model::item::{Item, Phase, Role};
+use crate::model::item::{Item, Role, Timing};
 use crate::model::marks::Operation;
 
 /// Everything at one position is ready before anything at the next is applied.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Position {
-    pub phase: Phase,
+    pub timing: Timing,
     pub wave: i64,
 }
 
 impl Position {
     /// For barriers, which must have distinct names: ` of wave 2`, ` of the pre hooks`, or nothing.
     pub fn qualifier(self) -> String {
-        match (self.phase, self.wave) {
-            (Phase::Main, 0) => String::new(),
+        match (self.timing, self.wave) {
+            (Timing::Main, 0) => String::new(),
             _ => format!(" of {}", self.name()),
         }
     }
 
     pub fn name(self) -> String {
-        match self.phase {
-            Phase::PreHooks => format!("wave {} of the pre hooks", self.wave),
-            Phase::Main => format!("wave {}", self.wave),
-            Phase::PostHooks => format!("wave {} of the post hooks", self.wave),
+        match self.timing {
+            Timing::PreHooks => format!("wave {} of the pre hooks", self.wave),
+            Timing::Main => format!("wave {}", self.wave),
+            Timing::PostHooks => format!("wave {} of the post hooks", self.wave),
         }
     }
 }
@@ -35,7 +35,7 @@ impl Position {
 /// Each item's position. A Namespace or CRD moves up to the first item that cannot exist without it.
 pub fn positions(index: &Index<'_>) -> Vec<Position> {
     let mut positions: Vec<Position> =
-        index.items.iter().map(|item| Position { phase: item.phase, wave: item.marks.wave }).collect();
+        index.items.iter().map(|item| Position { timing: item.timing, wave: item.marks.wave }).collect();
     for (at, item) in index.iter() {
         for prerequisite in item.namespace_and_crd().filter_map(|id| index.find(&id)) {
             positions[prerequisite] = positions[prerequisite].min(positions[at]);

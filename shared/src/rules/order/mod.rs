@@ -60,17 +60,17 @@ pub struct Relations {
 }
 
 #[derive(Debug)]
-pub struct Plan {
+pub struct Order {
     pub graph: Graph,
     pub relations: Vec<Relations>,
 }
 
 /// Puts items in the order that [`plan`] expects, so that the order of the input has no effect.
 pub fn sort(items: &mut [Item]) {
-    items.sort_by(|a, b| (&a.id.name, &a.id, a.phase, a.role).cmp(&(&b.id.name, &b.id, b.phase, b.role)));
+    items.sort_by(|a, b| (&a.id.name, &a.id, a.timing, a.role).cmp(&(&b.id.name, &b.id, b.timing, b.role)));
 }
 
-pub fn plan(items: &[Item], options: &Options) -> Result<Plan, Fatal> {
+pub fn plan(items: &[Item], options: &Options) -> Result<Order, Fatal> {
     let present = Index::new(items, &[Role::Apply, Role::Observe]);
     let doomed = Index::new(items, &[Role::Remove]);
     let mut builder = Builder::default();
@@ -93,13 +93,13 @@ pub fn plan(items: &[Item], options: &Options) -> Result<Plan, Fatal> {
     let parts = Group::from_iter(policies.parts);
     policies.judged.into_iter().for_each(|at| relations[at].policies = parts.clone());
     held_back::find(&present, &graph).into_iter().for_each(|(at, need)| relations[at].held_back.push(need));
-    Ok(Plan { graph, relations })
+    Ok(Order { graph, relations })
 }
 
 /// A plan that only waits until each item is gone.
-pub fn plan_absence(items: &[Item]) -> Plan {
+pub fn plan_absence(items: &[Item]) -> Order {
     let graph = Graph { steps: (0..items.len()).map(Step::AwaitGone).collect(), edges: Vec::new() };
-    Plan { graph, relations: items.iter().map(|_| Relations::default()).collect() }
+    Order { graph, relations: items.iter().map(|_| Relations::default()).collect() }
 }
 
 fn relations(index: &Index<'_>) -> Vec<Relations> {

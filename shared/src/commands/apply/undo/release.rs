@@ -12,9 +12,6 @@ use crate::change::observe;
 use crate::change::removal::{Removal, Survey};
 use crate::change::resolve::{Resolver, rough_id};
 use crate::execute;
-use crate::input::Input;
-use crate::input::helm::Release;
-use crate::input::manifest;
 use crate::model::error::{Fatal, Why};
 use crate::model::item::{Item, Role};
 use crate::model::json::Json;
@@ -24,6 +21,9 @@ use crate::model::text::bullets;
 use crate::rules::deletion::Intent;
 use crate::rules::{fields, helm_rollback, restore};
 use crate::session::Session;
+use crate::source::Input;
+use crate::source::helm::Release;
+use crate::source::manifest;
 
 type Manifests = BTreeMap<ObjectId, Value>;
 

@@ -7,7 +7,7 @@ use crate::model::catalog::is_custom_group;
 use crate::model::json::Json;
 use crate::model::marks::PART_OF;
 use crate::model::object::split_api_version;
-use crate::rules::fields::{comparable, husks, merge, without};
+use crate::rules::fields::{comparable, empty_parents, merge, without};
 
 /// The content of `live` after `manifest` is applied. With the `previous` manifest, only what that has can be dropped.
 pub fn predict(manifest: &Value, live: &Value, manager: &str, previous: Option<&Value>) -> Value {
@@ -15,7 +15,7 @@ pub fn predict(manifest: &Value, live: &Value, manager: &str, previous: Option<&
     if is_applied(manifest, live, manager) {
         return held;
     }
-    let merged = without(&merge(manifest, live, manager).object, &husks(manifest, live, manager));
+    let merged = without(&merge(manifest, live, manager).object, &empty_parents(manifest, live, manager));
     let built_in = !is_custom_group(split_api_version(manifest.text("apiVersion")).0);
     let mut walk = Walk { built_in, path: Vec::new() };
     let mut predicted = comparable(&walk.stored(&merged, Sources { manifest, live, previous }));
