@@ -15,10 +15,21 @@ use crate::model::error::Why;
 use crate::model::item::{Item, Role};
 use crate::model::json::Json;
 use crate::model::object::ObjectId;
+use crate::model::ownership::owns_pods;
 use crate::model::reason::Reason;
 use crate::model::references::{self, Reference};
 use crate::model::workload::has_finished;
 use crate::session::Session;
+
+const NAMING_KINDS: [&str; 7] = [
+    "ClusterRoleBinding",
+    "Deployment",
+    "Ingress",
+    "PersistentVolumeClaim",
+    "RoleBinding",
+    "ServiceAccount",
+    "StatefulSet",
+];
 
 /// For each object in use, the name of one user.
 type Users = HashMap<ObjectId, String>;
@@ -113,8 +124,11 @@ impl UserSearch<'_> {
         }
         let applied = self.applied();
         let counts = |holder: &Value| match holder.text("kind") {
-            // A Job's Pods speak for it.
-            "Job" => false,
+            // A Job's Pods speak for it, unless it is yet to make them.
+            "Job" => {
+                let has_ended = ["Complete", "Failed"].iter().any(|end| holder.condition_with(end, "True").is_some());
+                !has_ended && !applied.contains(&ObjectId::new("batch", "Job", holder.namespace(), holder.name()))
+            }
             "CronJob" => !applied.contains(&ObjectId::new("batch", "CronJob", holder.namespace(), holder.name())),
             "ReplicaSet" if self.holders == Holders::Running => holder.number("spec.replicas") > 0,
             kind => kind != "ControllerRevision" || self.holders != Holders::Running,
@@ -170,8 +184,13 @@ impl UserSearch<'_> {
         read: &mut HashMap<String, Neighbours>,
     ) -> Result<(), Why> {
         let applied = self.applied();
-        let namespaces =
+        let mut namespaces =
             BTreeSet::from_iter(candidates.unused().filter(|id| is_shared(id)).map(|id| id.namespace.clone()));
+        if namespaces.contains("") {
+            namespaces.extend(self.near.iter().cloned());
+        } else if !namespaces.is_empty() {
+            namespaces.insert(String::new());
+        }
         for namespace in namespaces {
             if !read.contains_key(&namespace) {
                 read.insert(namespace.clone(), Neighbours::read(self.session, &namespace).await?);
@@ -183,7 +202,9 @@ impl UserSearch<'_> {
                 }
             }
             if let Some(kind) = unreadable {
-                let doubted = candidates.unused().filter(|id| is_shared(id) && id.namespace == namespace);
+                let doubted = candidates
+                    .unused()
+                    .filter(|id| is_shared(id) && [id.namespace.as_str(), ""].contains(&namespace.as_str()));
                 let user = format!("{kind} cannot be listed, and perhaps one of them");
                 let doubted = Vec::from_iter(doubted.map(|id| (id.clone(), user.clone())));
                 candidates.users.extend(doubted);
@@ -193,7 +214,7 @@ impl UserSearch<'_> {
     }
 }
 
-/// The live objects of a namespace that name others without having Pods.
+/// The live objects of a namespace, or the cluster-scoped ones, that can name others without having a Pod.
 struct Neighbours {
     objects: Vec<(ObjectId, Value)>,
     unreadable: Option<String>,
@@ -203,7 +224,7 @@ impl Neighbours {
     async fn read(session: &Session, namespace: &str) -> Result<Self, Why> {
         let mut kinds = session.api.catalog().await.map_err(|error| error.why())?.stored_kinds();
         kinds.retain(|kind| {
-            kind.namespaced && (kind.is_custom() || matches!(&*kind.kind, "Ingress" | "ServiceAccount"))
+            kind.namespaced != namespace.is_empty() && (kind.is_custom() || NAMING_KINDS.contains(&&*kind.kind))
         });
         let lists = kinds.iter().map(async |kind| {
             session.api.list(kind, &Request::list(kind, namespace).patience(Some(patience::SERVING))).await
@@ -232,10 +253,10 @@ pub fn can_be_used(id: &ObjectId) -> bool {
 
 /// Whether a neighbour that names it needs it. One that names a workload, as an autoscaler does, only looks after it.
 fn is_shared(id: &ObjectId) -> bool {
-    id.group.is_empty() && (can_be_used(id) || id.kind == "Service")
+    !(id.is_pod() || owns_pods(id) || id.is_namespace_or_crd())
 }
 
-/// What holds a Pod spec, by UID. Jobs are read only to link their Pods to a CronJob.
+/// What holds a Pod spec, by UID.
 fn holders<'v>(view: &'v View<'v>, namespaces: &HashSet<&str>) -> Result<BTreeMap<String, Rc<Value>>, Blocked> {
     let kinds = ["Pod", "ReplicaSet", "Job", "CronJob", "ControllerRevision"];
     // Every read is started before any is waited for.

@@ -10,14 +10,10 @@ use crate::rules::fields::fill_defaults;
 
 const PRESERVES: &str = "x-kubernetes-preserve-unknown-fields";
 
-/// The version in which a CRD's resources are stored, and the new schemas by which they would be pruned.
+/// One version of a CRD, and the new schemas by which its resources would be pruned.
 pub struct Narrowing<'a> {
-    stored: &'a Value,
+    old: &'a Value,
     schemas: Vec<&'a Value>,
-}
-
-fn storage_version(crd: &Value) -> Option<&Value> {
-    crd.items("spec.versions").iter().find(|version| version.flag("storage"))
 }
 
 fn schema(version: &Value) -> &Value {
@@ -25,28 +21,34 @@ fn schema(version: &Value) -> &Value {
 }
 
 impl<'a> Narrowing<'a> {
-    /// `None` if the new CRD has room for all that the old one had.
-    pub fn between(old: &'a Value, new: &'a Value) -> Option<Self> {
-        let stored = storage_version(old).filter(|_| !new.flag("spec.preserveUnknownFields"))?;
-        let namesake = new.items("spec.versions").iter().find(|version| version["name"] == stored["name"]);
-        // Without a webhook, a resource moves to a new storage version as it is.
-        let successor = storage_version(new).filter(|_| new.text("spec.conversion.strategy") != "Webhook");
-        let mut schemas = Vec::from_iter(namesake.into_iter().chain(successor).map(schema));
-        schemas.retain(|new| is_narrower(schema(stored), new));
-        (!schemas.is_empty()).then_some(Self { stored, schemas })
+    /// The versions for which the new CRD may have less room. A write through any of them prunes by its schema.
+    pub fn between(old: &'a Value, new: &'a Value) -> Vec<Self> {
+        let narrowing = |old: &'a Value| {
+            // Without a webhook, a resource moves to a new storage version as it is.
+            let is_converted = new.text("spec.conversion.strategy") == "Webhook";
+            let follows = |new: &&Value| {
+                new["name"] == old["name"] || (old.flag("storage") && new.flag("storage") && !is_converted)
+            };
+            let mut schemas = Vec::from_iter(new.items("spec.versions").iter().filter(follows).map(schema));
+            schemas.retain(|new| is_narrower(schema(old), new));
+            (!schemas.is_empty()).then_some(Self { old, schemas })
+        };
+        let in_use =
+            old.items("spec.versions").iter().filter(|version| version.flag("storage") || version.flag("served"));
+        in_use.filter(|_| !new.flag("spec.preserveUnknownFields")).filter_map(narrowing).collect()
     }
 
     pub fn version(&self) -> &str {
-        self.stored.text("name")
+        self.old.text("name")
     }
 
     /// The fields that a resource would lose. A default is no loss, and nor is a status that a controller writes.
     pub fn lost_fields(&self, resource: &Value) -> BTreeSet<String> {
         let mut lost = BTreeSet::new();
         for new in &self.schemas {
-            collect(resource, [schema(self.stored), new], "", &mut lost);
+            collect(resource, [schema(self.old), new], "", &mut lost);
         }
-        let has_status = self.stored.has("subresources.status");
+        let has_status = self.old.has("subresources.status");
         lost.retain(|path| !(has_status && path.split('.').next() == Some("status")));
         lost
     }
@@ -65,7 +67,9 @@ fn is_narrower(old: &Value, new: &Value) -> bool {
     // What was free may now have a schema of its own.
     let was_free = old[PRESERVES] == true || old.has("additionalProperties");
     old != new
-        && ((was_free && (old[PRESERVES] != new[PRESERVES] || new.has("properties")))
+        && ((was_free
+            && (old[PRESERVES] != new[PRESERVES]
+                || new.entries("properties").any(|(name, _)| old["properties"].get(name).is_none())))
             || old.entries("properties").any(|(name, property)| loses(property, child(new, name)))
             || ["items", "additionalProperties"].iter().any(|key| loses(&old[key], &new[key])))
 }
@@ -121,7 +125,7 @@ mod tests {
             new[name] = schema;
             new.as_object_mut().unwrap().retain(|_, schema| !schema.is_null());
             let [old, new] = [&old, &new].map(|properties| crd(json!({"properties": properties})));
-            let lost = Narrowing::between(&old, &new).map(|it| Vec::from_iter(it.lost_fields(&held)).join(" "));
+            let lost = Narrowing::between(&old, &new).pop().map(|it| Vec::from_iter(it.lost_fields(&held)).join(" "));
             assert_eq!(lost.as_deref(), expected, "{name}");
         }
     }

@@ -3,7 +3,9 @@
 use regex_lite::Regex;
 
 /// Where Go's parsers, kustomize and the API server quote their input. The groups are what comes before and after.
-const QUOTATIONS: [&str; 17] = [
+const QUOTATIONS: [&str; 19] = [
+    r"(invalid document separator: ---).*",
+    r"(?s)((?:file sources|env source files): \[[^\]=]*=).*",
     r"(?s)(expected [^\n]*?, got )&.*",
     r"(?s)(valueUnstructured\{Value:).*",
     r"(anchor ')[^'\n]*",

@@ -44,9 +44,8 @@ fn an_item_that_a_platform_adds_to_a_list_stays_until_our_list_changes() {
 fn the_same_holds_for_an_object_that_was_applied_without_a_digest_of_its_lists() {
     let ns = cluster().namespace();
     ns.apply_as("kubectl", account(&["a", "b"]));
-    write_as(&ns, "platform", "serviceaccount/app", account(&["a", "b", "theirs"]));
-
     assert_settled(&ns, &account(&["a", "b"]));
+    write_as(&ns, "platform", "serviceaccount/app", account(&["a", "b", "theirs"]));
     ns.run(APPLY, "", account(&["a"])).assert_exit(1).assert_stderr("conflict");
 }
 
@@ -72,12 +71,39 @@ fn a_term_that_is_added_to_a_webhooks_selector_during_the_run_is_no_failure() {
 #[test]
 fn an_empty_value_yields_to_whoever_filled_it() {
     let ns = cluster().namespace();
-    for manager in ["rotator", "kubectl-patch"] {
+    for manager in ["rotator", "kubectl-patch", "kubectl-client-side-apply"] {
         let placeholder = object("v1", "Secret", manager).set("data", json!({"key": ""}));
         ns.run(APPLY, "", &placeholder).assert_success();
         write_as(&ns, manager, &placeholder, json!({"data": {"key": "a2V5"}}));
 
         assert_settled(&ns, &placeholder);
+    }
+}
+
+#[test]
+fn a_filled_value_is_no_change_of_configuration() {
+    let ns = cluster().namespace();
+    let placeholder = |name: &str| object("v1", "Secret", name).set("data", json!({"key": ""}));
+    let web = deployment("web").env_from("secret", "plain").mount("secret", "versioned");
+    let release = [placeholder("plain"), placeholder("versioned").annotation("kapp.k14s.io/versioned", ""), web];
+    ns.run(APPLY, "--restart-on-change", &release).assert_success();
+    for target in ["secret/plain", "secret/versioned-ver-1"] {
+        write_as(&ns, "rotator", target, json!({"data": {"key": "a2V5"}}));
+    }
+
+    assert_eq!(ns.run(APPLY, "--restart-on-change", &release).assert_success().count("unchanged"), 3);
+}
+
+#[test]
+fn a_value_is_not_theirs_if_we_never_sent_it_empty_or_sent_it_ourselves() {
+    let ns = cluster().namespace();
+    ns.apply_as("console", config_map("theirs").set("data", json!({"a": "1"})));
+    let [blue, plain] = ["web-blue", "web"].map(|app| service("web").set("spec.selector", json!({"app": app})));
+    ns.run(APPLY, "", blue).assert_success();
+    write_as(&ns, "rollouts", "service/web", json!({"spec": {"selector": {"hash": "1"}}}));
+
+    for manifest in [config_map("theirs").set("data", json!({"a": ""})), plain] {
+        ns.run(APPLY, "", manifest).assert_exit(1).assert_stderr("conflict");
     }
 }
 

@@ -135,7 +135,8 @@ fn a_crd_keeps_the_fields_that_its_resources_hold() {
         .assert_success();
     ns.create(thing(&ns, "v1", "theirs", 1).set("spec.zone", 7));
 
-    ns.run(APPLY, "", [crd(&["size", "zone"]), thing(&ns, "v1", "ours", 1)]).assert_success();
+    ns.run(APPLY, "", thing(&ns, "v1", "ours", 1)).assert_success();
+    ns.run(APPLY, "", crd(&["size", "zone"])).assert_success();
     for (verb, flags, exit) in [(APPLY, "", 1), (APPLY, "--preflight never", 1), ("ordered-diff", "--read-only", 2)] {
         ns.run(verb, flags, crd(&["size"])).assert_exit(exit).assert_stderr("spec.zone").assert_stderr("/theirs");
     }

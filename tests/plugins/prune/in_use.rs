@@ -140,3 +140,17 @@ fn a_versioned_name_is_followed_wherever_it_counts_as_in_use() {
     assert_eq!(ns.get("ingress/site").text("spec.tls.0.secretName"), "tls-ver-1");
     assert_eq!(ns.get("widget/w").text("spec.tlsSecretName"), "tls-ver-1");
 }
+
+#[test]
+fn what_a_neighbour_without_pods_names_stays() {
+    let ns = cluster().namespace();
+    let used = [config_map("for-job"), secret("for-paused"), role("reader", &[]), service_account("bound")];
+    prune(&ns, "", &used).assert_success();
+    ns.create(job("later").set("spec.suspend", true).env_from("configMap", "for-job"));
+    ns.create(deployment("paused").set("spec.paused", true).env_from("secret", "for-paused"));
+    ns.create(role_binding("theirs", "reader", "bound"));
+
+    let run = prune(&ns, "--yes", config_map("other"));
+
+    used.iter().for_each(|object| _ = run.assert_result(object, "kept"));
+}

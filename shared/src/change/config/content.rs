@@ -1,5 +1,6 @@
 //! The content of ConfigMaps and Secrets.
 
+use std::borrow::Cow;
 use std::collections::BTreeSet;
 
 use serde_json::Value;
@@ -31,13 +32,15 @@ pub fn digest(value: &Value) -> String {
 /// Whether the write that set an annotation gave the object this very content, and nobody has edited that since. An
 /// edit takes a key from its manager, so no digest of the content needs to be stored to tell.
 pub fn was_written_with(annotation: &str, manifest: &Value, live: &Value) -> bool {
-    let has_same_keys = |entry: &Value| {
-        FIELDS.iter().all(|field| {
+    let has_written_it = |entry: &Value| {
+        // A value that someone has filled in is no part of what we write.
+        let sent = fields::beside_others(Cow::Borrowed(manifest), live, entry.text("manager"));
+        let has_same_keys = |field: &&str| {
             let owned = entry["fieldsV1"][format!("f:{field}")].as_object().into_iter().flatten();
             let owned: BTreeSet<_> = owned.filter_map(|(key, _)| key.strip_prefix("f:")).collect();
-            owned == manifest.entries(field).map(|(key, _)| key.as_str()).collect()
-        })
+            owned == sent.entries(field).map(|(key, _)| key.as_str()).collect()
+        };
+        entries(&sent).all(|(key, wanted)| value(live, key) == wanted) && FIELDS.iter().all(has_same_keys)
     };
-    entries(manifest).all(|(key, wanted)| value(live, key) == wanted)
-        && fields::managers_of(live, &["metadata", "annotations", annotation]).any(has_same_keys)
+    fields::managers_of(live, &["metadata", "annotations", annotation]).any(has_written_it)
 }

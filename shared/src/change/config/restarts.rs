@@ -4,6 +4,7 @@
 //! edition is a label that owes nothing to the value, and is written on the Secret in one request with it.
 //! A ConfigMap gets such a label only when its content changes back to what its users' digests already stand for.
 
+use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::rc::Rc;
 
@@ -21,6 +22,7 @@ use crate::model::marks::{CONFIG_DIGEST, EDITION, Moment};
 use crate::model::object::ObjectId;
 use crate::model::references;
 use crate::rules::cure::goes_before;
+use crate::rules::fields;
 use crate::session::Session;
 
 #[derive(Clone, Default)]
@@ -99,7 +101,8 @@ impl Restarts {
                 let entries = content::entries(&source.body).map(|(key, _)| (key, content::value(holder, key)));
                 let edition = digest(&json!(BTreeMap::from_iter(entries)));
                 let differs = |(key, wanted): (&String, &Value)| content::value(&live, key) != wanted;
-                if is_applied && !live.is_null() && content::entries(&source.body).any(differs) {
+                let sent = fields::beside_others(Cow::Borrowed(&source.body), &live, &session.settings.manager);
+                if is_applied && !live.is_null() && content::entries(&sent).any(differs) {
                     rewritten.push((&source.id, label_after(&live)));
                 }
                 self.labels.extend(held.or(holder.annotation(EDITION)).map(|it| (source.id.clone(), it.to_owned())));

@@ -3,7 +3,7 @@
 
 use std::rc::Rc;
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::Takeover;
 use crate::change::resolve::rough_id;
@@ -75,7 +75,13 @@ impl Rendering<'_> {
         let secrets = if session.settings.allow_data_loss { Vec::new() } else { self.secrets() };
         let lives = read_all(&observe(session, &secrets), &secrets, false).await?;
         let refusals = secrets.iter().zip(lives).filter_map(|(secret, live)| {
-            let live = fields::helm::as_former(&*live?);
+            let mut live = fields::helm::as_former(&*live?);
+// A hook is made anew, so that nothing is left to whoever holds it now.
+if secret.is_hook() {
+let data = live.entries("data").map(|(key, _)| (format!("f:{key}"), json!({})));
+let fields = json!({"f:data": Value::from_iter(data)});
+live["metadata"] = json!({"managedFields": [{"manager": session.settings.manager, "operation": "Apply", "fieldsV1": fields}]});
+}
             let keys = fields::overwritten_keys(&secret.body, &live, &session.settings.manager);
             let failure = Failure::new(Reason::DataLoss, format!("the takeover would overwrite its {}", keys.join(", ")));
             let advice = "A chart may generate a value anew whenever it is rendered. Give it the live one, or run again \

@@ -115,7 +115,8 @@ impl Hook {
             (None, Some(_)) => (HELM, HELM_MOMENTS),
         };
         if comma_list(object, key).next().is_none() {
-            return Err(BadMark::new(key, "is empty"));
+            doubts.add(BadMark::new(key, "is empty"), "it is ignored");
+            return Ok(None);
         }
         let mut moments = Vec::new();
         for word in comma_list(object, key) {

@@ -4,6 +4,7 @@ use std::cell::RefCell;
 use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 
+use percent_encoding::percent_decode_str;
 use serde_json::Value;
 
 use super::spelling::{self, SHORTEST};
@@ -80,7 +81,12 @@ impl KnownSecrets {
     }
 
     pub(super) fn spans_in_field(&self, field: &str) -> Vec<Range<usize>> {
-        let values = self.0.borrow_mut().find(field, &[Extent::Whole]);
+        let mut values = self.0.borrow_mut().find(field, &[Extent::Whole]);
+        // Lines that follow each other are the file itself, however it is indented.
+        let lines = if field.contains('\n') { self.0.borrow_mut().find(field, &[Extent::Line]) } else { Vec::new() };
+        let follows =
+            |pair: &&[Range<usize>]| field.get(pair[0].end..pair[1].start).is_some_and(|gap| gap.trim().is_empty());
+        values.extend(lines.windows(2).filter(follows).flatten().cloned());
         [values, text::private_keys(field), text::manifests(field)].concat()
     }
 }
@@ -106,7 +112,9 @@ impl Index {
     fn spell(&mut self, value: &str) {
         let decoded = spelling::decoded(value).filter(|text| !text.contains(char::REPLACEMENT_CHARACTER));
         for plain in decoded.as_deref().into_iter().chain([value]) {
-            for whole in text::credentials_in(plain).chain([plain.trim()]) {
+            let credentials = Vec::from_iter(text::credentials_in(plain));
+            let unescaped = Vec::from_iter(credentials.iter().map(|text| percent_decode_str(text).decode_utf8_lossy()));
+            for whole in credentials.iter().copied().chain(unescaped.iter().map(AsRef::as_ref)).chain([plain.trim()]) {
                 if whole.len() < SHORTEST {
                     continue;
                 }

@@ -9,7 +9,8 @@ use serde_json::Value;
 /// A shorter value, such as `1` or `true`, is in any text, and a mask in its place would give it away.
 pub const SHORTEST: usize = 6;
 
-const ESCAPES: [fn(char) -> String; 5] = [json, gos_json, ascii_json, gos_html, in_a_query];
+const ESCAPES: [fn(char) -> String; 7] =
+    [json, gos_json, ascii_json, gos_html, in_a_query, in_a_path, in_single_quotes];
 
 pub fn of_scalar(value: &Value) -> Cow<'_, str> {
     value.as_str().map_or_else(|| value.to_string().into(), Cow::from)
@@ -26,7 +27,7 @@ pub fn of_scalars(value: &Value) -> Vec<String> {
 
 /// What `text` says if it is base64. Nothing tells whether a value under a misspelt key is.
 pub fn decoded(text: &str) -> Option<String> {
-    STANDARD.decode(text).ok().map(|bytes| String::from_utf8_lossy(&bytes).into_owned())
+    STANDARD.decode(text.replace(['\r', '\n'], "")).ok().map(|bytes| String::from_utf8_lossy(&bytes).into_owned())
 }
 
 pub fn encoded(text: &str) -> String {
@@ -67,4 +68,12 @@ fn gos_html(character: char) -> String {
 
 fn in_a_query(character: char) -> String {
     form_urlencoded::byte_serialize(character.encode_utf8(&mut [0; 4]).as_bytes()).collect()
+}
+
+fn in_a_path(character: char) -> String {
+    if character == ' ' { "%20".into() } else { in_a_query(character) }
+}
+
+fn in_single_quotes(character: char) -> String {
+    if character == '\'' { "''".into() } else { character.into() }
 }

@@ -79,6 +79,14 @@ fn a_charts_checksum_of_a_secret_is_masked() {
 fn a_private_key_is_masked_plain_and_encoded() {
     assert_eq!(shown(&format!("key:\n{KEY}\nport: 1"), &knowing(&[])), "key:\n***\nport: 1");
     assert_eq!(shown(&format!("key-data: {}", spelling::encoded(KEY)), &knowing(&[])), "key-data: ***");
+    for lead in ["", "\n", "{\"private_key\": \""] {
+        let encoded = spelling::encoded(&format!("{lead}{KEY}"));
+        let lines = Vec::from_iter(encoded.as_bytes().chunks(64).map(|line| str::from_utf8(line).unwrap()));
+        assert_eq!(
+            shown(&format!("key: |\n  {}\nport: 1", lines.join("\n  ")), &knowing(&[])),
+            "key: |\n  ***\nport: 1"
+        );
+    }
     assert_eq!(knowing(&[]).redact(KEY.split_once('\n').unwrap().1), "***");
 
     let mut tracker = KeyTracker::default();
@@ -102,6 +110,21 @@ fn a_known_value_is_masked_in_other_objects() {
         assert_eq!(shown(field, &known), expected);
     }
     assert_eq!(known.redact("debug: true"), "***");
+}
+
+#[test]
+fn a_value_is_known_however_its_secret_holds_it() {
+    for (held, copy) in [
+        (json!({"data": {"a": "aHVudGVy\nMjIyMg==\n"}}), "hunter2222"),
+        (json!({"stringData": {"a": "db?password=hunter2222&ssl=true"}}), "hunter2222"),
+        (json!({"stringData": {"a": "me:hunter2222@tcp(db)/shop"}}), "hunter2222"),
+        (json!({"stringData": {"a": "db://me:hunter%402222@db"}}), "hunter@2222"),
+        (json!({"stringData": {"a": "it's hunter2222"}}), "it''s hunter2222"),
+        (json!({"stringData": {"a": "first line\nhunter2222 too"}}), "a: |\n  first line\n  hunter2222 too"),
+    ] {
+        let text = shown(copy, &knowing(&[secret(held)])).to_string();
+        assert!(!text.contains("2222"), "{text}");
+    }
 }
 
 #[test]

@@ -6,13 +6,13 @@ use std::sync::LazyLock;
 use regex_lite::Regex;
 use serde_json::Value;
 
-use super::{MASK, secret, spelling};
+use super::{MASK, secret};
 use crate::model::yaml;
 
 const CREDENTIALS: &str = "password|passwd|pwd|secret|token|auth|key|credentials?";
 const KEY_LABEL: &str = "PRIVATE KEY";
-/// How `-----BEGIN` starts in base64, as in a kubeconfig.
-const ENCODED_PEM: &str = "LS0tLS1CRUdJT";
+/// That label in base64, for each of the three places at which it can start.
+const ENCODED_LABELS: [&str; 3] = ["UFJJVkFURSBLRV", "BSSVZBVEUgS0VZ", "QUklWQVRFIEtFW"];
 
 fn pattern(source: &str) -> Regex {
     Regex::new(source).expect("the patterns are constant")
@@ -28,7 +28,7 @@ static SECRET_KIND: LazyLock<Regex> = LazyLock::new(|| pattern(r#"\bkind[\\"']*\
 static DATA_FIELD: LazyLock<Regex> = LazyLock::new(|| pattern(r#"(?i)\b(?:string)?data[\\"']*\s*:"#));
 static CREDENTIAL_NAME: LazyLock<Regex> = LazyLock::new(|| pattern(&format!("(?i)(?:{CREDENTIALS})$")));
 static CREDENTIAL: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(&format!(r#"(?i)(?:{CREDENTIALS})["']?[ \t]*[:=][ \t]*["']?([^\s"',]+)|://[^\s/:@]*:([^\s/@]+)@"#))
+    pattern(&format!(r#"(?i)(?:{CREDENTIALS})["']?[ \t]*[:=][ \t]*["']?([^\s"',&;]+)|\w:([^\s/:@]+)@"#))
 });
 
 pub fn names_credential(key: &str) -> bool {
@@ -45,14 +45,27 @@ pub fn private_keys(text: &str) -> Vec<Range<usize>> {
     if text.contains(KEY_LABEL) {
         spans.extend(PRIVATE_KEY.find_iter(text).map(|found| found.range()));
     }
-    for (start, _) in text.match_indices(ENCODED_PEM) {
-        let is_base64 = |letter: &u8| letter.is_ascii_alphanumeric() || b"+/=".contains(letter);
-        let length = text[start..].bytes().take_while(is_base64).count();
-        if spelling::decoded(&text[start..start + length / 4 * 4]).is_some_and(|pem| pem.contains(KEY_LABEL)) {
-            spans.push(start..start + length);
-        }
+    for label in ENCODED_LABELS {
+        spans.extend(text.match_indices(label).map(|(at, _)| base64_around(text, at)));
     }
     spans
+}
+
+/// The base64 that has `at` in it, with the lines that it is wrapped into.
+fn base64_around(text: &str, at: usize) -> Range<usize> {
+    let is_base64 = |letter: char| letter.is_ascii_alphanumeric() || "+/=".contains(letter);
+    let is_wrapped = |line: &&str| !line.trim().is_empty() && line.trim().chars().all(is_base64);
+    let mut start = text[..at].trim_end_matches(is_base64).len();
+    let mut end = text.len() - text[at..].trim_start_matches(is_base64).len();
+    if let Some((earlier, _)) = text[..start].rsplit_once('\n').filter(|(_, indent)| indent.trim().is_empty()) {
+        let length: usize = earlier.rsplit('\n').take_while(is_wrapped).map(|line| line.len() + 1).sum();
+        start = if length > 0 { earlier.len() + 1 - length } else { start };
+    }
+    if let Some((_, later)) = text[end..].split_once('\n').filter(|(rest, _)| rest.trim().is_empty()) {
+        let length: usize = later.split('\n').take_while(is_wrapped).map(|line| line.len() + 1).sum();
+        end = if length > 0 { text.len() - later.len() + length - 1 } else { end };
+    }
+    start..end
 }
 
 /// The documents in `text` that hold a Secret's manifest. They are hidden whole, as they may be templates.

@@ -85,7 +85,7 @@ pub fn of_kind(id: &ObjectId) -> &'static [Field] {
     ];
     match id.group_kind() {
         ("", "ServiceAccount") => {
-            &[("imagePullSecrets/*/name", SECRET, Usage::PullSecret), ("secrets/*/name", SECRET, Usage::Token)]
+            &[("imagePullSecrets/*/name", SECRET, Usage::PullSecret), ("secrets/*/name", SECRET, Usage::Listed)]
         }
         ("", "Secret") => &[("metadata/annotations/kubernetes.io~1service-account.name", ACCOUNT, Usage::Setting)],
         ("", "PersistentVolumeClaim") => {

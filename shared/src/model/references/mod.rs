@@ -30,8 +30,8 @@ pub enum Usage {
     VolumeCredentials,
     /// Any other field of a built-in kind, such as a Pod's account or an Ingress's certificate.
     Setting,
-    /// A Secret that a ServiceAccount lists. It can be made only after the account.
-    Token,
+    /// A ServiceAccount's token, or a binding's subject. It need not exist first, and a token cannot.
+    Listed,
     /// A field of a custom resource that is named like a reference.
     Guessed,
     /// A field of a custom resource such as `issuerRef`. It tells the target's kind, but not its group or scope.
@@ -96,6 +96,11 @@ pub fn of(id: &ObjectId, body: &Value) -> Vec<Reference> {
             let is_local = body.text("roleRef.kind") == "Role";
             let role = if is_local { local(RBAC_GROUP, "Role") } else { global(RBAC_GROUP, "ClusterRole") };
             finder.field(body, "", ("roleRef/name", role, Usage::Setting));
+            for (index, subject) in
+                body.items("subjects").iter().enumerate().filter(|(_, it)| it["kind"] == ACCOUNT.name)
+            {
+                finder.field(subject, &format!("/subjects/{index}"), ("name", ACCOUNT, Usage::Listed));
+            }
         }
         (group, _) if is_custom_group(group) => {
             finder.guess(&body["spec"], "/spec");
@@ -244,7 +249,9 @@ impl Finder<'_> {
             return;
         }
         let keys = holder.items("items").iter().chain([holder]).filter_map(|item| item["key"].as_str());
-        let elsewhere = holder["namespace"].as_str().filter(|given| usage == Usage::Guessed && !given.is_empty());
+        let elsewhere = holder["namespace"]
+            .as_str()
+            .filter(|given| matches!(usage, Usage::Guessed | Usage::Listed) && !given.is_empty());
         let namespace = if kind.is_namespaced { elsewhere.unwrap_or(self.namespace) } else { "" };
         self.found.push(Reference {
             target: ObjectId::new(kind.group, kind.name, namespace, name),

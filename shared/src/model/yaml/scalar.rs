@@ -136,11 +136,11 @@ fn float_key(float: f32) -> String {
     }
 }
 
-/// The decoded bytes as text, where Go puts U+FFFD for each single byte that is not UTF-8.
+/// The decoded bytes, if they are text. kubectl would garble any others.
 fn binary(text: &str) -> Option<String> {
     let config = GeneralPurposeConfig::new().with_decode_allow_trailing_bits(true);
     let bytes = GeneralPurpose::new(&base64::alphabet::STANDARD, config).decode(text.replace(['\r', '\n'], "")).ok()?;
-    Some(bytes.utf8_chunks().map(|run| run.valid().to_owned() + &"\u{fffd}".repeat(run.invalid().len())).collect())
+    String::from_utf8(bytes).ok()
 }
 
 fn is_timestamp(text: &str) -> bool {

@@ -4,12 +4,13 @@
 //! that we have taken nothing out of it since, so an annotation holds a digest of each such field as we last sent it.
 
 use std::borrow::Cow;
+use std::collections::BTreeSet;
 
-use serde_json::{Value, json};
+use serde_json::Value;
 use sha2::{Digest, Sha256};
 
 use super::applied::is_applied;
-use super::owners::{entries, is_apply_by, is_deployer, is_manual, is_ours};
+use super::owners::{entries, is_deployer, is_manual, is_ours};
 use super::path::{FieldPath, is_keyed_by, steps};
 use crate::model::catalog::is_custom_group;
 use crate::model::json::Json;
@@ -41,11 +42,11 @@ pub fn is_contained(ours: &Value, theirs: &Value) -> bool {
     }
 }
 
-/// A controller that steers a Service's traffic adds a label to its selector, or a suffix to one, such as `-primary`.
+/// A controller that steers a Service's traffic adds a label to its selector, or the suffix `-primary` to one.
 pub fn is_steered(manifest: &Value, selector: &Value) -> bool {
     let extends = |(key, ours): (&String, &Value)| {
         let rest = selector[key].as_str().zip(ours.as_str()).and_then(|(theirs, ours)| theirs.strip_prefix(ours));
-        rest.is_some_and(|rest| rest.is_empty() || rest.starts_with('-'))
+        matches!(rest, Some("" | "-primary"))
     };
     kind_of(manifest).group_kind() == ("", "Service") && manifest.entries("spec.selector").all(extends)
 }
@@ -60,52 +61,70 @@ fn is_open(kind: &ObjectId, names: &[&str], value: &Value) -> bool {
         (_, ["metadata", ..]) => false,
         ((group, _), _) if is_custom_group(group) => value.is_array(),
         (("", "ServiceAccount"), ["imagePullSecrets"]) | (_, [.., "spec", "tolerations"]) => true,
+        (("", "Service"), ["spec", "selector"]) => true,
+        (("", "Secret"), ["data", _]) => value == "",
         (("admissionregistration.k8s.io", _), [.., "namespaceSelector" | "objectSelector"]) => true,
         _ => false,
     }
 }
 
-fn digest(names: &[&str], value: &Value) -> String {
-    let mut value = value.clone();
-    value.sort_all_objects();
-    format!("{:.8x}", Sha256::digest(format!("{names:?}{value}")))
+/// Whether a later manifest could take something out of a field and leave the rest contained in the live one.
+fn is_worth_a_digest(names: &[&str], value: &Value) -> bool {
+    match value {
+        Value::Object(fields) => fields.len() > usize::from(names == SERVICE_SELECTOR),
+        Value::Array(items) => !items.is_empty(),
+        _ => true,
+    }
 }
 
-/// The open fields of a manifest, each with its digest.
-fn open_fields<'a>(kind: &ObjectId, value: &'a Value, names: &mut Vec<&'a str>, found: &mut Vec<(&'a Value, String)>) {
-    match value {
-        _ if is_open(kind, names, value) => found.push((value, digest(names, value))),
-        Value::Array(items) => items.iter().for_each(|item| open_fields(kind, item, names, found)),
-        Value::Object(fields) if !kind.is_crd() => {
-            for (name, field) in fields {
-                names.push(name);
-                open_fields(kind, field, names, found);
-                names.pop();
+/// `item` is the name of the list item that the field is in, such as one webhook of several.
+fn digest(names: &[&str], item: &str, value: &Value) -> String {
+    let mut value = value.clone();
+    value.sort_all_objects();
+    format!("{:.8x}", Sha256::digest(format!("{}/{item}/{value}", names.join("/"))))
+}
+
+/// The digests of a manifest's open fields.
+#[derive(Default)]
+struct Digests {
+    all: BTreeSet<String>,
+    are_needed: bool,
+}
+
+impl Digests {
+    fn add<'a>(&mut self, kind: &ObjectId, value: &'a Value, names: &mut Vec<&'a str>, item: &str) {
+        match value {
+            _ if is_open(kind, names, value) => {
+                self.all.insert(digest(names, item, value));
+                self.are_needed |= is_worth_a_digest(names, value);
             }
+            Value::Array(items) => items.iter().for_each(|item| self.add(kind, item, names, item.text("name"))),
+            Value::Object(fields) if !kind.is_crd() => {
+                for (name, field) in fields {
+                    names.push(name);
+                    self.add(kind, field, names, item);
+                    names.pop();
+                }
+            }
+            _ => {}
         }
-        _ => {}
     }
 }
 
 /// What to send for `manifest`. `live` is null for a new object.
 pub fn beside_others<'a>(manifest: Cow<'a, Value>, live: &Value, manager: &str) -> Cow<'a, Value> {
-    let mut search = Search { manifest: &manifest, live, manager, yielded: Vec::new(), digests: Vec::new() };
-    let sets = Vec::from_iter(entries(live).iter().map(|entry| (entry, &entry["fieldsV1"])));
-    search.visit(&FieldPath::default(), &manifest, live, &sets);
-    let Search { yielded, mut digests, .. } = search;
-    let has_use = !digests.is_empty() || live.annotation(LISTS).is_some();
-    let mut open = Vec::new();
-    open_fields(&kind_of(&manifest), &manifest, &mut Vec::new(), &mut open);
-    let has_content = open.iter().any(|(value, _)| !is_placeholder(value) && **value != json!({}));
-    digests.extend(open.into_iter().map(|(_, digest)| digest));
-    digests.sort_unstable();
-    digests.dedup();
+    let mut search = Search { manifest: &manifest, live, manager, omitted: Vec::new(), copied: Vec::new() };
+    let holders = Vec::from_iter(entries(live).iter().map(|entry| (entry, &entry["fieldsV1"])));
+    search.visit(&FieldPath::default(), "", [&manifest, live], &holders);
+    let Search { omitted, copied, .. } = search;
+    let mut digests = Digests::default();
+    digests.add(&kind_of(&manifest), &manifest, &mut Vec::new(), "");
 
     let mut body = manifest;
-    yielded.iter().for_each(|path| path.remove_with_empty_parents(body.to_mut()));
-    // The annotation alone is no reason for a write.
-    if !digests.is_empty() && (has_use || (has_content && !is_applied(&body, live, manager))) {
-        body.to_mut()["metadata"]["annotations"][LISTS] = digests.join(",").into();
+    omitted.iter().for_each(|path| path.remove_with_empty_parents(body.to_mut()));
+    copied.iter().for_each(|path| path.copy(live, body.to_mut()));
+    if !digests.all.is_empty() && (digests.are_needed || live.annotation(LISTS).is_some()) {
+        body.to_mut()["metadata"]["annotations"][LISTS] = Vec::from_iter(digests.all).join(",").into();
     }
     body
 }
@@ -121,61 +140,65 @@ struct Search<'a> {
     manifest: &'a Value,
     live: &'a Value,
     manager: &'a str,
-    yielded: Vec<FieldPath>,
-    /// Of the fields that were yielded for an addition.
-    digests: Vec<String>,
+    omitted: Vec<FieldPath>,
+    /// Fields that are ours by now, and so would go if we left them out.
+    copied: Vec<FieldPath>,
 }
 
 impl Search<'_> {
-    fn visit(&mut self, path: &FieldPath, wanted: &Value, held: &Value, holders: &[Holder<'_>]) {
-        if wanted == held || holders.iter().all(|(entry, _)| is_apply_by(entry, self.manager)) {
+    fn visit(&mut self, path: &FieldPath, item: &str, [wanted, held]: [&Value; 2], holders: &[Holder<'_>]) {
+        if wanted == held || holders.is_empty() {
             return;
         }
         if holders.iter().all(|(_, set)| steps(set).next().is_none()) {
-            return self.judge(path, wanted, held, holders);
+            return self.judge(path, item, [wanted, held], holders);
         }
-        let mut descend = |step: &str, wanted: &Value, held: &Value| {
+        let manager = self.manager;
+        let others = holders.iter().filter(|(entry, _)| !is_ours(entry, manager));
+        let mut descend = |step: &str, item: &str, sides: [&Value; 2]| {
             let inner = Vec::from_iter(holders.iter().filter_map(|(entry, set)| Some((*entry, set.get(step)?))));
-            self.visit(&path.child(step), wanted, held, &inner);
+            self.visit(&path.child(step), item, sides, &inner);
         };
         for (name, field) in wanted.as_object().into_iter().flatten() {
-            descend(&format!("f:{name}"), field, &held[name]);
+            descend(&format!("f:{name}"), item, [field, &held[name]]);
         }
         for item in wanted.as_array().into_iter().flatten() {
-            let step = holders.iter().flat_map(|(_, set)| steps(set)).find(|step| is_keyed_by(item, step));
+            let step = others.clone().flat_map(|(_, set)| steps(set)).find(|step| is_keyed_by(item, step));
             let twin = step.and_then(|step| held.as_array()?.iter().find(|twin| is_keyed_by(twin, step)));
-            step.zip(twin).into_iter().for_each(|(step, twin)| descend(step, item, twin));
+            if let Some((step, twin)) = step.zip(twin) {
+                descend(step, item.text("name"), [item, twin]);
+            }
         }
     }
 
     /// For a field that is owned as a whole, and differs from ours.
-    fn judge(&mut self, path: &FieldPath, wanted: &Value, held: &Value, holders: &[Holder<'_>]) {
+    fn judge(&mut self, path: &FieldPath, item: &str, [wanted, held]: [&Value; 2], holders: &[Holder<'_>]) {
         let kind = kind_of(self.manifest);
         let names = Vec::from_iter(path.names());
-        let is_controller =
-            |entry: &Value| !is_ours(entry, self.manager) && !is_deployer(entry.text("manager"), self.manager);
-        // A person who has put a key into our empty Secret has the only copy.
-        let is_depositor = |entry: &Value| {
-            // What a client-side apply wrote before we took over was the manifest's earlier version.
-            let has_taken_over = entries(self.live).iter().any(|ours| is_apply_by(ours, self.manager));
-            let is_by_hand = is_manual(entry.text("manager"), entry.text("operation") == "Update");
-            kind.is_secret()
-                && names.first() == Some(&"data")
-                && is_by_hand
-                && (has_taken_over || !is_ours(entry, self.manager))
-        };
-        if !holders.iter().all(|(entry, _)| is_controller(entry) || is_depositor(entry)) {
-            return;
-        }
-        let is_selector = names == SERVICE_SELECTOR && is_steered(self.manifest, held);
-        if is_selector || (is_open(&kind, &names, wanted) && is_contained(wanted, held)) {
-            let digest = digest(&names, wanted);
-            if self.live.annotation(LISTS).is_none_or(|sent| sent.contains(&digest)) {
-                self.yielded.push(path.clone());
-                self.digests.push(digest);
+        let is_open = is_open(&kind, &names, wanted);
+        let has_applied = entries(self.live).iter().any(|entry| is_ours(entry, self.manager));
+        let is_held_by_us = holders.iter().any(|(entry, _)| is_ours(entry, self.manager));
+        let is_held_by_controllers = holders.iter().all(|(entry, _)| !is_deployer(entry.text("manager"), self.manager));
+        // `None` if the object has no digests.
+        let was_sent = || self.live.annotation(LISTS).map(|sent| sent.contains(&digest(&names, item, wanted)));
+        let yields = match wanted {
+            // Whoever has put a key into our empty Secret may have the only copy.
+            _ if is_open && kind.is_secret() => was_sent().unwrap_or_else(|| {
+                let is_by_hand =
+                    |(entry, _): &Holder<'_>| is_manual(entry.text("manager"), entry["operation"] == "Update");
+                !is_held_by_us && (holders.iter().all(is_by_hand) || (has_applied && is_held_by_controllers))
+            }),
+            _ if is_held_by_us || !is_held_by_controllers => false,
+            _ if is_open && names == SERVICE_SELECTOR => {
+                is_steered(self.manifest, held) && was_sent().unwrap_or(has_applied)
             }
-        } else if wanted == "" {
-            self.yielded.push(path.clone());
+            _ if is_open => is_contained(wanted, held) && was_sent().unwrap_or(has_applied),
+            _ => wanted == "" && has_applied,
+        };
+        match (yields, is_held_by_us) {
+            (true, true) => self.copied.push(path.clone()),
+            (true, false) => self.omitted.push(path.clone()),
+            (false, _) => {}
         }
     }
 }
@@ -189,6 +212,8 @@ pub fn overwritten_keys(manifest: &Value, live: &Value, manager: &str) -> Vec<St
 
 #[cfg(test)]
 mod tests {
+    use serde_json::json;
+
     use super::*;
 
     fn widget(spec: Value) -> Value {
@@ -199,8 +224,8 @@ mod tests {
     fn sent(first: Value, manager: &str, theirs: Value, next: Value) -> Value {
         let mut live = beside_others(Cow::Owned(widget(json!({"field": first}))), &Value::Null, "ci").into_owned();
         live["spec"]["field"] = theirs;
-        live["metadata"]["managedFields"] =
-            json!([{"manager": manager, "operation": "Update", "fieldsV1": {"f:spec": {"f:field": {}}}}]);
+        live["metadata"]["managedFields"] = json!([{"manager": manager, "operation": "Update", "fieldsV1": {"f:spec": {"f:field": {}}}},
+            {"manager": "ci", "operation": "Apply", "fieldsV1": {"f:metadata": {}}}]);
         beside_others(Cow::Owned(widget(json!({"field": next}))), &live, "ci")["spec"]["field"].clone()
     }
 

@@ -31,7 +31,7 @@ pub fn referenced(index: &Index<'_>, item: &Item) -> Vec<usize> {
     let named = references::of(&item.id, &item.body).into_iter().filter_map(|reference| {
         let target = &reference.target;
         match reference.usage {
-            Usage::Token => None,
+            Usage::Listed => None,
             Usage::ByKind => index.find_by_kind(&target.kind, &target.namespace, &target.name),
             _ => index.find(target),
         }
