@@ -1,6 +1,12 @@
 use clap::Parser;
-use lifecycle::cli::flags::CommonFlags;
-use lifecycle::cli::{self, ApplyFlags};
+use lifecycle::cli::flags::{ChangeFlags, CommonFlags};
+use lifecycle::cli::{self, ApplyFlags, Plugin, Reader};
+use lifecycle::model::error::Fatal;
+use lifecycle::model::event::Events;
+use lifecycle::plan::ApplySettings;
+use lifecycle::run;
+use lifecycle::session::{Session, WaitSettings, WriteSettings};
+use lifecycle::source::Input;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -20,7 +26,56 @@ struct Flags {
     common: CommonFlags,
 }
 
+struct Apply {
+    flags: Flags,
+    settings: ApplySettings,
+}
+
+impl Apply {
+    fn reader(&self) -> Reader<'_> {
+        self.flags.apply.reader(&self.settings, &self.flags.common)
+    }
+}
+
+impl Plugin for Apply {
+    fn common(&self) -> &CommonFlags {
+        &self.flags.common
+    }
+
+    fn change(&self) -> Option<&ChangeFlags> {
+        Some(&self.flags.apply.change)
+    }
+
+    fn writing(&self) -> WriteSettings {
+        self.flags.apply.write.settings()
+    }
+
+    async fn waiting(&self) -> Result<WaitSettings, Fatal> {
+        self.flags.apply.waiting().await
+    }
+
+    fn reads_stdin(&self) -> bool {
+        self.reader().reads_stdin()
+    }
+
+    async fn read(&self, events: &Events) -> Result<Option<Input>, Fatal> {
+        self.reader().read(events).await
+    }
+
+    async fn after_bad_input(&self, session: impl Future<Output = Option<Session>>) {
+        if let Some(name) = &self.flags.apply.applyset
+            && let Some(session) = session.await
+        {
+            run::apply::record_refusal(&session, &self.settings, Some(name)).await;
+        }
+    }
+
+    async fn run(&self, session: &Session, input: Input) -> Result<(), Fatal> {
+        run::apply::run(session, &self.settings, input).await
+    }
+}
+
 fn main() {
-    let Flags { apply, common } = cli::parse();
-    cli::start(apply.invocation(common))
+    let flags: Flags = cli::parse();
+    cli::start(&Apply { settings: flags.apply.settings(&flags.common), flags })
 }

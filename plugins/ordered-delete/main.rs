@@ -1,9 +1,12 @@
 use clap::builder::Resettable;
 use clap::{Arg, Id, Parser};
 use lifecycle::cli::flags::{ChangeFlags, CommonFlags, InputFlags, TargetFlags};
-use lifecycle::cli::{self, Invocation};
-use lifecycle::commands::Command;
-use lifecycle::session::Settings;
+use lifecycle::cli::{self, Plugin, Purpose, Reader};
+use lifecycle::model::error::Fatal;
+use lifecycle::model::event::Events;
+use lifecycle::run;
+use lifecycle::session::Session;
+use lifecycle::source::Input;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -36,9 +39,34 @@ fn allow_stages(applyset: Arg) -> Arg {
     applyset.conflicts_with(Resettable::<Id>::Reset).conflicts_with_all(["filename", "kustomize"])
 }
 
+impl Flags {
+    fn reader(&self) -> Reader<'_> {
+        Reader { purpose: Purpose::Delete(&self.targets), flags: &self.input, common: &self.common }
+    }
+}
+
+impl Plugin for Flags {
+    fn common(&self) -> &CommonFlags {
+        &self.common
+    }
+
+    fn change(&self) -> Option<&ChangeFlags> {
+        Some(&self.change)
+    }
+
+    fn reads_stdin(&self) -> bool {
+        self.reader().reads_stdin()
+    }
+
+    async fn read(&self, events: &Events) -> Result<Option<Input>, Fatal> {
+        self.reader().read(events).await
+    }
+
+    async fn run(&self, session: &Session, input: Input) -> Result<(), Fatal> {
+        run::delete::run(session, self.change.wait, input).await
+    }
+}
+
 fn main() {
-    let Flags { change, targets, input, common, .. } = cli::parse();
-    // Delete hooks are applied.
-    let settings = Settings { manager: "kubectl".into(), ..Settings::default() };
-    cli::start(Invocation { command: Command::Delete, input, targets, change: Some(change), common, settings })
+    cli::start(&cli::parse::<Flags>())
 }

@@ -1,8 +1,11 @@
 use clap::Parser;
-use lifecycle::cli::flags::{CommonFlags, InputFlags, TargetFlags, not_empty};
-use lifecycle::cli::{self, Invocation};
-use lifecycle::commands::{Command, HistorySettings};
-use lifecycle::session::Settings;
+use lifecycle::cli::flags::{CommonFlags, not_empty};
+use lifecycle::cli::{self, Plugin};
+use lifecycle::model::error::Fatal;
+use lifecycle::run;
+use lifecycle::run::history::HistorySettings;
+use lifecycle::session::Session;
+use lifecycle::source::Input;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -31,15 +34,25 @@ struct Flags {
     common: CommonFlags,
 }
 
+struct History {
+    settings: HistorySettings,
+    common: CommonFlags,
+}
+
+impl Plugin for History {
+    const HAS_RESULTS: bool = false;
+
+    fn common(&self) -> &CommonFlags {
+        &self.common
+    }
+
+    async fn run(&self, session: &Session, _: Input) -> Result<(), Fatal> {
+        run::history::run(session, &self.settings).await
+    }
+}
+
 fn main() {
     let Flags { applyset, revision, all_namespaces, common } = cli::parse();
-    let format = common.output.unwrap_or_default();
-    cli::start(Invocation {
-        command: Command::History(HistorySettings { all_namespaces, revision, format }),
-        input: InputFlags::default(),
-        targets: TargetFlags { applyset, ..TargetFlags::default() },
-        change: None,
-        common,
-        settings: Settings::default(),
-    })
+    let settings = HistorySettings { applyset, all_namespaces, revision, format: common.output.unwrap_or_default() };
+    cli::start(&History { settings, common })
 }

@@ -1,10 +1,13 @@
 use clap::Parser;
-use lifecycle::change::{ApplySettings, Prune};
-use lifecycle::cli::flags::{ChangeFlags, CommonFlags, InputFlags, ReadyFlags, TargetFlags, WriteFlags, not_empty};
-use lifecycle::cli::{self, HistoryFlags, Invocation};
-use lifecycle::commands::Command;
+use lifecycle::cli::flags::{ChangeFlags, CommonFlags, ReadyFlags, WriteFlags, not_empty};
+use lifecycle::cli::{self, HistoryFlags, Plugin};
+use lifecycle::model::error::Fatal;
+use lifecycle::model::event::Events;
 use lifecycle::model::marks::Recreate;
-use lifecycle::session::Settings;
+use lifecycle::plan::{ApplySettings, Prune};
+use lifecycle::run;
+use lifecycle::session::{Session, WaitSettings, WriteSettings};
+use lifecycle::source::Input;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -43,16 +46,52 @@ struct Flags {
     common: CommonFlags,
 }
 
+struct Rollback {
+    flags: Flags,
+    settings: ApplySettings,
+}
+
+impl Plugin for Rollback {
+    fn common(&self) -> &CommonFlags {
+        &self.flags.common
+    }
+
+    fn change(&self) -> Option<&ChangeFlags> {
+        Some(&self.flags.change)
+    }
+
+    fn writing(&self) -> WriteSettings {
+        self.flags.write.settings()
+    }
+
+    async fn waiting(&self) -> Result<WaitSettings, Fatal> {
+        Ok(WaitSettings { wait_for_address: self.flags.wait_for_address, ..self.flags.ready.settings().await? })
+    }
+
+    async fn read(&self, _: &Events) -> Result<Option<Input>, Fatal> {
+        if self.flags.change.allow_data_loss {
+            return Err(Fatal::input("a rollback never deletes data, so it does not take --allow-data-loss"));
+        }
+        if self.settings.restart_on_change || !self.settings.images.is_empty() {
+            return Err(Fatal::input(
+                "a rollback applies what is stored, so it takes neither --image nor --restart-on-change",
+            ));
+        }
+        Ok(Some(Input::default()))
+    }
+
+    async fn run(&self, session: &Session, _: Input) -> Result<(), Fatal> {
+        run::rollback::run(session, &self.settings, &self.flags.applyset, self.flags.to).await
+    }
+}
+
 fn main() {
-    let Flags { applyset, to, wait_for_address, history, change, write, ready, common } = cli::parse();
-    let (recreate, prune, history) = (Recreate::IfImmutable, Prune::Last, history.settings());
-    let own = ApplySettings { recreate, prune, history, ..write.for_apply() };
-    cli::start(Invocation {
-        command: Command::Rollback(own, to),
-        input: InputFlags::default(),
-        targets: TargetFlags { applyset: Some(applyset), ..TargetFlags::default() },
-        change: Some(change),
-        common,
-        settings: ready.settle(write.settle(Settings { restores: true, wait_for_address, ..Settings::default() })),
-    })
+    let flags: Flags = cli::parse();
+    let settings = ApplySettings {
+        recreate: Recreate::IfImmutable,
+        prune: Prune::Last,
+        history: flags.history.settings(),
+        ..flags.write.for_apply(&flags.change)
+    };
+    cli::start(&Rollback { flags, settings })
 }

@@ -1,10 +1,13 @@
 use clap::Parser;
-use lifecycle::change::ApplySettings;
 use lifecycle::cli::flags::{ChangeFlags, CommonFlags, InputFlags, ReadyFlags, TargetFlags, WriteFlags};
-use lifecycle::cli::{self, Invocation, UndoFlags};
-use lifecycle::commands::Command;
+use lifecycle::cli::{self, Plugin, Purpose, Reader, UndoFlags};
+use lifecycle::model::error::Fatal;
+use lifecycle::model::event::Events;
 use lifecycle::model::marks::Recreate;
-use lifecycle::session::Settings;
+use lifecycle::plan::ApplySettings;
+use lifecycle::run;
+use lifecycle::session::{Session, WaitSettings, WriteSettings};
+use lifecycle::source::Input;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -37,10 +40,63 @@ struct Flags {
     common: CommonFlags,
 }
 
+struct Recreation {
+    flags: Flags,
+    settings: ApplySettings,
+}
+
+impl Recreation {
+    fn reader(&self) -> Reader<'_> {
+        Reader { purpose: Purpose::Recreate(&self.flags.targets), flags: &self.flags.input, common: &self.flags.common }
+    }
+}
+
+impl Plugin for Recreation {
+    fn common(&self) -> &CommonFlags {
+        &self.flags.common
+    }
+
+    fn change(&self) -> Option<&ChangeFlags> {
+        Some(&self.flags.change)
+    }
+
+    fn writing(&self) -> WriteSettings {
+        self.flags.write.settings()
+    }
+
+    async fn waiting(&self) -> Result<WaitSettings, Fatal> {
+        self.flags.ready.settings().await
+    }
+
+    fn reads_stdin(&self) -> bool {
+        self.reader().reads_stdin()
+    }
+
+    async fn read(&self, events: &Events) -> Result<Option<Input>, Fatal> {
+        let input = self.reader().read(events).await?;
+        let ApplySettings { images, restart_on_change, undo, .. } = &self.settings;
+        if input.as_ref().is_some_and(|input| input.stages.is_empty())
+            && (!images.is_empty() || *restart_on_change || undo.is_some())
+        {
+            return Err(Fatal::input(
+                "--image, --restart-on-change and --rollback-on-failure need manifests: give -f, -k or --stages",
+            ));
+        }
+        Ok(input)
+    }
+
+    async fn run(&self, session: &Session, input: Input) -> Result<(), Fatal> {
+        match input.stages.is_empty() {
+            true => run::recreate::run(session, &self.settings, input).await,
+            false => run::apply::run(session, &self.settings, input).await,
+        }
+    }
+}
+
 fn main() {
-    let Flags { always, undo, change, write, ready, targets, input, common } = cli::parse();
-    let recreate = if always { Recreate::Always } else { Recreate::IfImmutable };
-    let command = Command::Recreate(ApplySettings { recreate, undo: undo.undo(common.timeout), ..write.for_apply() });
-    let settings = ready.settle(write.settle(Settings::default()));
-    cli::start(Invocation { command, input, targets, change: Some(change), common, settings })
+    let flags: Flags = cli::parse();
+    let recreate = if flags.always { Recreate::Always } else { Recreate::IfImmutable };
+    let settings =
+        ApplySettings { recreate, undo: flags.undo.undo(flags.common.timeout), ..flags.write.for_apply(&flags.change) };
+    cli::start(&Recreation { flags, settings })
 }

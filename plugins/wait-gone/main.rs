@@ -1,9 +1,12 @@
 use clap::builder::BoolishValueParser;
 use clap::{ArgAction, Parser};
 use lifecycle::cli::flags::{CommonFlags, InputFlags, TargetFlags};
-use lifecycle::cli::{self, Invocation};
-use lifecycle::commands::Command;
-use lifecycle::session::Settings;
+use lifecycle::cli::{self, Plugin, Purpose, Reader};
+use lifecycle::model::error::Fatal;
+use lifecycle::model::event::Events;
+use lifecycle::run;
+use lifecycle::session::{Session, WaitSettings};
+use lifecycle::source::Input;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -29,8 +32,34 @@ struct Flags {
     common: CommonFlags,
 }
 
+impl Flags {
+    fn reader(&self) -> Reader<'_> {
+        Reader { purpose: Purpose::WaitGone(&self.targets), flags: &self.input, common: &self.common }
+    }
+}
+
+impl Plugin for Flags {
+    fn common(&self) -> &CommonFlags {
+        &self.common
+    }
+
+    async fn waiting(&self) -> Result<WaitSettings, Fatal> {
+        Ok(WaitSettings { ignore_dependents: !self.dependents, ..WaitSettings::default() })
+    }
+
+    fn reads_stdin(&self) -> bool {
+        self.reader().reads_stdin()
+    }
+
+    async fn read(&self, events: &Events) -> Result<Option<Input>, Fatal> {
+        self.reader().read(events).await
+    }
+
+    async fn run(&self, session: &Session, input: Input) -> Result<(), Fatal> {
+        run::wait::until_gone(session, input).await
+    }
+}
+
 fn main() {
-    let Flags { dependents, targets, input, common } = cli::parse();
-    let settings = Settings { ignore_dependents: !dependents, ..Settings::default() };
-    cli::start(Invocation { command: Command::WaitGone, input, targets, change: None, common, settings })
+    cli::start(&cli::parse::<Flags>())
 }

@@ -1,9 +1,12 @@
 use clap::Parser;
 use lifecycle::cli::flags::{CommonFlags, InputFlags, ReadyFlags, TargetFlags};
-use lifecycle::cli::{self, Invocation};
-use lifecycle::commands::Command;
+use lifecycle::cli::{self, Plugin, Purpose, Reader};
 use lifecycle::model::condition::Condition;
-use lifecycle::session::Settings;
+use lifecycle::model::error::Fatal;
+use lifecycle::model::event::Events;
+use lifecycle::run;
+use lifecycle::session::{Session, WaitSettings};
+use lifecycle::source::Input;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -34,8 +37,38 @@ struct Flags {
     common: CommonFlags,
 }
 
+impl Flags {
+    fn reader(&self) -> Reader<'_> {
+        Reader { purpose: Purpose::WaitReady(&self.targets), flags: &self.input, common: &self.common }
+    }
+}
+
+impl Plugin for Flags {
+    fn common(&self) -> &CommonFlags {
+        &self.common
+    }
+
+    async fn waiting(&self) -> Result<WaitSettings, Fatal> {
+        Ok(WaitSettings {
+            conditions: self.conditions.clone(),
+            wait_for_address: self.wait_for_address,
+            ..self.ready.settings().await?
+        })
+    }
+
+    fn reads_stdin(&self) -> bool {
+        self.reader().reads_stdin()
+    }
+
+    async fn read(&self, events: &Events) -> Result<Option<Input>, Fatal> {
+        self.reader().read(events).await
+    }
+
+    async fn run(&self, session: &Session, input: Input) -> Result<(), Fatal> {
+        run::wait::until_ready(session, input).await
+    }
+}
+
 fn main() {
-    let Flags { conditions, wait_for_address, ready, targets, input, common } = cli::parse();
-    let settings = ready.settle(Settings { conditions, wait_for_address, ..Settings::default() });
-    cli::start(Invocation { command: Command::WaitReady, input, targets, change: None, common, settings })
+    cli::start(&cli::parse::<Flags>())
 }

@@ -2,7 +2,6 @@
 
 use std::cell::Cell;
 use std::future::Future;
-use std::path::PathBuf;
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -20,32 +19,62 @@ use crate::model::stop::{Cause, Stop};
 use crate::model::text::bullets;
 use crate::rules::readiness::HealthRules;
 
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Mode {
+    #[default]
+    Run,
+    DryRun,
+    /// Not even a dry run may be sent.
+    ReadOnly,
+}
+
+/// What counts as ready or gone, and what is shown meanwhile.
+#[derive(Clone, Debug, Default)]
+pub struct WaitSettings {
+    pub conditions: Vec<Condition>,
+    pub health_rules: HealthRules,
+    pub wait_for_address: bool,
+    pub ignore_dependents: bool,
+    pub fail_fast: bool,
+    pub logs: bool,
+}
+
+#[derive(Clone, Debug)]
+pub struct WriteSettings {
+    pub manager: String,
+    pub force_conflicts: bool,
+}
+
+impl Default for WriteSettings {
+    fn default() -> Self {
+        Self { manager: "kubectl".into(), force_conflicts: false }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct DeleteSettings {
+    pub allow_data_loss: bool,
+    pub options: DeleteOptions,
+}
+
+/// How each kind of step behaves. What a plugin is to do is in that plugin's own settings.
 #[derive(Clone, Debug, Default)]
 pub struct Settings {
     pub started: jiff::Timestamp,
     /// Zero means: look once, and do not wait.
     pub timeout: Duration,
-    pub wait: bool,
-    pub dry_run: bool,
-    /// Not even a dry run may be sent.
-    pub read_only: bool,
-    pub manager: String,
-    pub force_conflicts: bool,
-    pub allow_data_loss: bool,
-    pub delete: DeleteOptions,
-    pub ignore_dependents: bool,
-    pub conditions: Vec<Condition>,
-    pub logs: bool,
-    pub wait_for_address: bool,
-    pub fail_fast: bool,
-    pub health_rule_files: Vec<PathBuf>,
-    /// What those files say, once the input has been read.
-    pub health_rules: HealthRules,
-    pub yes: bool,
-    /// The run is an undo or a rollback.
-    pub restores: bool,
+    pub mode: Mode,
+    pub waiting: WaitSettings,
+    pub writing: WriteSettings,
+    pub deleting: DeleteSettings,
     /// `--kubeconfig`, for the commands that we suggest.
     pub kubeconfig: Option<String>,
+}
+
+impl Settings {
+    pub fn is_dry_run(&self) -> bool {
+        self.mode != Mode::Run
+    }
 }
 
 /// Asks the person at the terminal a question.
@@ -173,6 +202,11 @@ impl Session {
     /// Ends a run that is not going well. A stop that no result has accounted for becomes its error.
     pub fn give_up(&self) -> Result<(), Fatal> {
         if self.exit() == Exit::Done { Err(self.stopped()) } else { Ok(()) }
+    }
+
+    /// Whether the run would make changes with nobody there to ask.
+    pub fn lacks_consent(&self) -> bool {
+        self.prompt.is_none() && !self.settings.is_dry_run()
     }
 
     /// Asks before deleting, if there is someone to ask. The time that they take does not count.

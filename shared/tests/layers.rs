@@ -3,18 +3,20 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-const LAYERS: [&str; 12] = [
+const LAYERS: [&str; 14] = [
     "model",
     "rules",
     "cluster",
     "session",
     "source",
     "inventory",
-    "change",
+    "removal",
+    "write",
+    "plan",
     "diagnose",
     "execute",
     "report",
-    "commands",
+    "run",
     "cli",
 ];
 const PURE: usize = 2;

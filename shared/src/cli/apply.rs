@@ -2,12 +2,12 @@
 
 use clap::Args;
 
-use super::flags::{ChangeFlags, CommonFlags, InputFlags, ReadyFlags, TargetFlags, WriteFlags, not_empty};
-use super::{HistoryFlags, Invocation, UndoFlags};
-use crate::change::{ApplySettings, Prune};
-use crate::commands::Command;
+use super::flags::{ChangeFlags, CommonFlags, InputFlags, ReadyFlags, WriteFlags, not_empty};
+use super::{HistoryFlags, Purpose, Reader, UndoFlags};
+use crate::model::error::Fatal;
 use crate::model::marks::Recreate;
-use crate::session::Settings;
+use crate::plan::{ApplySettings, Prune};
+use crate::session::WaitSettings;
 
 #[derive(Args, Debug)]
 #[command(next_help_heading = None::<&str>, about = None, long_about = None)]
@@ -22,7 +22,7 @@ pub struct ApplyFlags {
 
     /// Record the objects as members of this set, in the namespace given with -n
     #[arg(long, value_name = "NAME", value_parser = not_empty, requires = "namespace")]
-    applyset: Option<String>,
+    pub applyset: Option<String>,
 
     /// Once everything is ready, delete the set's former members
     #[arg(long, requires = "applyset", conflicts_with = "allow_empty")]
@@ -48,9 +48,9 @@ pub struct ApplyFlags {
     #[command(flatten)]
     history: HistoryFlags,
     #[command(flatten)]
-    change: ChangeFlags,
+    pub change: ChangeFlags,
     #[command(flatten)]
-    write: WriteFlags,
+    pub write: WriteFlags,
     #[command(flatten)]
     ready: ReadyFlags,
     #[command(flatten)]
@@ -58,31 +58,35 @@ pub struct ApplyFlags {
 }
 
 impl ApplyFlags {
-    pub fn invocation(self, common: CommonFlags) -> Invocation {
+    pub fn settings(&self, common: &CommonFlags) -> ApplySettings {
         let prune = match (self.prune_first, self.prune) {
             (true, _) => Prune::First,
             (false, true) => Prune::Last,
             (false, false) => Prune::Never,
         };
-        let recreate = if self.recreate { Recreate::IfImmutable } else { Recreate::Never };
-        let own = ApplySettings {
+        ApplySettings {
+            needs_every_object: self.expect_plan.is_some(),
             create_namespace: self.create_namespace,
-            recreate,
+            recreate: if self.recreate { Recreate::IfImmutable } else { Recreate::Never },
             prune,
-            take_over_helm: self.take_over_helm,
+            take_over_helm: self.take_over_helm.clone(),
             undo: self.undo.undo(common.timeout),
             history: self.history.settings(),
-            expect_plan: self.expect_plan,
-            ..self.write.for_apply()
-        };
-        let settings = Settings { wait_for_address: self.wait_for_address, ..Settings::default() };
-        Invocation {
-            command: Command::Apply(own),
-            input: self.input,
-            targets: TargetFlags { applyset: self.applyset, ..TargetFlags::default() },
-            change: Some(self.change),
-            common,
-            settings: self.ready.settle(self.write.settle(settings)),
+            expect_plan: self.expect_plan.clone(),
+            ..self.write.for_apply(&self.change)
         }
+    }
+
+    pub async fn waiting(&self) -> Result<WaitSettings, Fatal> {
+        Ok(WaitSettings { wait_for_address: self.wait_for_address, ..self.ready.settings().await? })
+    }
+
+    pub fn reader<'a>(&'a self, settings: &ApplySettings, common: &'a CommonFlags) -> Reader<'a> {
+        let purpose = Purpose::Apply {
+            applyset: self.applyset.as_deref(),
+            prunes: settings.prune != Prune::Never,
+            needs_plan: settings.needs_every_object,
+        };
+        Reader { purpose, flags: &self.input, common }
     }
 }

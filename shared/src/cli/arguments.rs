@@ -25,7 +25,7 @@ pub fn parse<P: Parser>() -> P {
 /// Headings in `--help` by what a flag is for, whichever struct it is declared in.
 const GROUPS: [(&str, &[&str]); 6] = [
     ("Sets", &["prune", "prune-first", "history", "message", "take-over-helm"]),
-    ("Checking first", &["dry-run", "diff", "preflight", "expect-plan", "read-only"]),
+    ("Checking first", &["dry-run", "diff", "preflight", "expect-plan", "read-only", "strict"]),
     (
         "Writing",
         &["create-namespace", "recreate", "always", "image", "restart-on-change", "field-manager", "force-conflicts"],

@@ -6,12 +6,15 @@ use std::time::Duration;
 use clap::builder::BoolishValueParser;
 use clap::{ArgAction, Args, ValueEnum};
 
-use crate::change::{ApplySettings, Preflight};
+use crate::cluster::DeleteOptions;
 use crate::cluster::connection::flags::ConnectionFlags;
 use crate::model::duration::parse_duration;
+use crate::model::error::Fatal;
 use crate::model::selector::Selector;
+use crate::plan::{ApplySettings, Preflight};
 use crate::report::Format;
-use crate::session::Settings;
+use crate::session::{DeleteSettings, Mode, WaitSettings, WriteSettings};
+use crate::source::health_rules;
 use crate::source::images::Image;
 
 /// Enough to keep an API server busy over a slow link. One that has too much answers 429, and we then slow down.
@@ -96,7 +99,7 @@ pub struct ChangeFlags {
     /// With =false, skip the last wait; waits that the order needs remain
     #[arg(long, value_name = "BOOL", action = ArgAction::Set, num_args = 0..=1, require_equals = true)]
     #[arg(default_value = "true", default_missing_value = "true", value_parser = BoolishValueParser::new(), hide_possible_values = true)]
-    wait: bool,
+    pub wait: bool,
 
     /// Validate on the server and print the plan; change nothing
     #[arg(long, value_name = "MODE", num_args = 0..=1, require_equals = true, default_missing_value = "server")]
@@ -108,7 +111,7 @@ pub struct ChangeFlags {
 
     /// Allow deletions that destroy claims, volumes, Namespaces or CRDs which would otherwise be kept
     #[arg(long)]
-    allow_data_loss: bool,
+    pub allow_data_loss: bool,
 
     /// With =orphan, leave the dependents of what is deleted
     #[arg(long, value_name = "POLICY", num_args = 0..=1, default_missing_value = "background")]
@@ -120,7 +123,7 @@ pub struct ChangeFlags {
 
     /// Do not ask before deleting, and let a set shrink by more than half
     #[arg(short, long)]
-    yes: bool,
+    pub(super) yes: bool,
 }
 
 /// For the commands that write manifests.
@@ -212,7 +215,7 @@ pub struct CommonFlags<Output: ValueEnum + Send + Sync + 'static = Format> {
 }
 
 impl Color {
-    pub(super) fn is_on(self, is_terminal: bool) -> bool {
+    pub fn is_on(self, is_terminal: bool) -> bool {
         let is_able = is_terminal && std::env::var_os("TERM").is_none_or(|term| term != "dumb");
         match self {
             Self::Auto => is_able && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty()),
@@ -230,21 +233,25 @@ impl<Output: ValueEnum + Send + Sync> CommonFlags<Output> {
 }
 
 impl ChangeFlags {
-    pub(super) fn settle(&self, settings: &mut Settings) {
-        settings.wait = self.wait;
-        settings.dry_run = self.dry_run.is_some_and(|mode| mode != DryRun::None);
-        settings.allow_data_loss = self.allow_data_loss;
-        settings.delete.orphan = self.cascade == Some(Cascade::Orphan);
+    pub(super) fn mode(&self) -> Mode {
+        if self.dry_run.is_some_and(|mode| mode != DryRun::None) { Mode::DryRun } else { Mode::Run }
+    }
+
+    pub(super) fn deleting(&self) -> DeleteSettings {
         // As in kubectl, a negative period is the default, and 0 is 1: a forced deletion would not wait for the Pod.
-        settings.delete.grace_period =
+        let grace_period =
             self.grace_period.and_then(|seconds| u32::try_from(seconds).ok()).map(|seconds| seconds.max(1));
-        settings.yes = self.yes;
+        let options =
+            DeleteOptions { orphan: self.cascade == Some(Cascade::Orphan), grace_period, ..DeleteOptions::default() };
+        DeleteSettings { allow_data_loss: self.allow_data_loss, options }
     }
 }
 
 impl WriteFlags {
-    pub fn for_apply(&self) -> ApplySettings {
+    pub fn for_apply(&self, change: &ChangeFlags) -> ApplySettings {
         ApplySettings {
+            wait: change.wait,
+            yes: change.yes,
             diff: self.diff,
             preflight: self.preflight,
             restart_on_change: self.restart_on_change,
@@ -253,16 +260,16 @@ impl WriteFlags {
         }
     }
 
-    pub fn settle(self, settings: Settings) -> Settings {
-        Settings { manager: self.field_manager, force_conflicts: self.force_conflicts, ..settings }
+    pub fn settings(&self) -> WriteSettings {
+        WriteSettings { manager: self.field_manager.clone(), force_conflicts: self.force_conflicts }
     }
 }
 
 impl ReadyFlags {
-    pub fn settle(self, settings: Settings) -> Settings {
+    pub async fn settings(&self) -> Result<WaitSettings, Fatal> {
         let listed = std::env::var_os("KUBECTL_LIFECYCLE_HEALTH_RULES").unwrap_or_default();
         let listed = std::env::split_paths(&listed).filter(|path| !path.as_os_str().is_empty());
-        let health_rule_files = listed.chain(self.health_rules).collect();
-        Settings { logs: self.logs, fail_fast: self.fail_fast, health_rule_files, ..settings }
+        let health_rules = health_rules::load(listed.chain(self.health_rules.clone()).collect()).await?;
+        Ok(WaitSettings { logs: self.logs, fail_fast: self.fail_fast, health_rules, ..WaitSettings::default() })
     }
 }

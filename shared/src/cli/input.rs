@@ -2,9 +2,7 @@
 
 use std::io::IsTerminal;
 
-use super::Invocation;
-use crate::change::Prune;
-use crate::commands::{Command, Diff};
+use super::flags::{CommonFlags, InputFlags, TargetFlags};
 use crate::model::error::Fatal;
 use crate::model::event::Events;
 use crate::source::Input;
@@ -12,38 +10,69 @@ use crate::source::manifest::{self, Accept, Loaded, Source};
 use crate::source::stages::{Content, Stage};
 use crate::source::targets::Targets;
 
-impl Invocation {
+pub struct Reader<'a> {
+    pub purpose: Purpose<'a>,
+    pub flags: &'a InputFlags,
+    pub common: &'a CommonFlags,
+}
+
+/// What the input is for, which decides the forms that it may take and whether it may be empty.
+#[derive(Clone, Copy)]
+pub enum Purpose<'a> {
+    Apply {
+        applyset: Option<&'a str>,
+        prunes: bool,
+        /// Even an empty input has a plan, with a digest.
+        needs_plan: bool,
+    },
+    Recreate(&'a TargetFlags),
+    Delete(&'a TargetFlags),
+    WaitReady(&'a TargetFlags),
+    WaitGone(&'a TargetFlags),
+}
+
+impl Reader<'_> {
+    fn targets(&self) -> Option<&TargetFlags> {
+        match self.purpose {
+            Purpose::Apply { .. } => None,
+            Purpose::Recreate(targets)
+            | Purpose::Delete(targets)
+            | Purpose::WaitReady(targets)
+            | Purpose::WaitGone(targets) => Some(targets),
+        }
+    }
+
     fn has_named_input(&self) -> bool {
-        let is_target_set =
-            self.targets.applyset.is_some() && !matches!(self.command, Command::Apply(_) | Command::Diff(_));
-        let flags = &self.input;
-        !flags.filename.is_empty()
-            || flags.kustomize.is_some()
-            || flags.stages.is_some()
-            || !self.targets.targets.is_empty()
-            || is_target_set
-            || matches!(self.command, Command::History(_))
+        let flags = self.flags;
+        let has_targets = self.targets().is_some_and(|flags| !flags.targets.is_empty() || flags.applyset.is_some());
+        !flags.filename.is_empty() || flags.kustomize.is_some() || flags.stages.is_some() || has_targets
     }
 
     /// Commands that delete read a pipe only when told to.
     fn reads_bare_pipe(&self) -> bool {
         !self.has_named_input()
-            && !matches!(self.command, Command::Delete | Command::Recreate(_))
+            && !matches!(self.purpose, Purpose::Delete(_) | Purpose::Recreate(_))
             && !std::io::stdin().is_terminal()
     }
 
-    pub(super) fn reads_stdin(&self) -> bool {
-        self.reads_bare_pipe() || self.input.filename.iter().any(|list| list.split(',').any(|name| name == "-"))
+    pub fn reads_stdin(&self) -> bool {
+        self.reads_bare_pipe() || self.flags.filename.iter().any(|list| list.split(',').any(|name| name == "-"))
     }
 
     /// `None` if the input is empty and may be.
-    pub(super) async fn read_input(&self, events: &Events) -> Result<Option<Input>, Fatal> {
-        let (flags, targets) = (&self.input, &self.targets);
+    pub async fn read(&self, events: &Events) -> Result<Option<Input>, Fatal> {
+        let flags = self.flags;
+        let none = TargetFlags::default();
+        let targets = self.targets().unwrap_or(&none);
         let notify = |text: &str| events.note(text);
         let mut input = Input {
             targets: Targets::parse(&targets.targets, flags.selector.is_some(), targets.all, targets.all_namespaces)?,
             selector: flags.selector.clone(),
-            applyset: targets.applyset.clone(),
+            applyset: if let Purpose::Apply { applyset, .. } = self.purpose {
+                applyset.map(str::to_owned)
+            } else {
+                targets.applyset.clone()
+            },
             namespace: self.common.connection.namespace.clone(),
             allow_empty: flags.allow_empty,
             ..Input::default()
@@ -61,13 +90,12 @@ impl Invocation {
             .chain(self.reads_bare_pipe().then_some(Source::Stdin))
             .collect();
         if sources.is_empty() {
-            let forms = match self.command {
-                Command::Apply(_) | Command::Diff(_) => "-f, -k or --stages, or pipe manifests in",
-                Command::Delete | Command::Recreate(_) => {
+            let forms = match self.purpose {
+                Purpose::Apply { .. } => "-f, -k or --stages, or pipe manifests in",
+                Purpose::Delete(_) | Purpose::Recreate(_) => {
                     "TYPE/NAME, -f, -k, --stages or --applyset; to read a pipe, give -f -"
                 }
-                Command::Rollback(..) | Command::History(_) => "--applyset",
-                Command::WaitGone | Command::WaitReady => {
+                Purpose::WaitGone(_) | Purpose::WaitReady(_) => {
                     "TYPE/NAME, -f, -k, --stages or --applyset, or pipe objects in"
                 }
             };
@@ -77,7 +105,7 @@ impl Invocation {
                 Err(Fatal::input(format!("no input: give {forms}")))
             };
         }
-        let only_waits = matches!(self.command, Command::WaitGone | Command::WaitReady);
+        let only_waits = matches!(self.purpose, Purpose::WaitGone(_) | Purpose::WaitReady(_));
         let accept = if only_waits { Accept::ManifestsOrLines } else { Accept::Manifests };
         let Loaded { documents, lines, explicitly_empty } = manifest::load(&sources, accept, &notify).await?;
         if documents.is_empty() && lines.is_empty() {
@@ -92,15 +120,11 @@ impl Invocation {
                     .collect::<Vec<String>>()
                     .join(", ")
             };
-            let prunes = matches!(&self.command, Command::Apply(settings) | Command::Diff(Diff { apply: settings, .. }) if settings.prune != Prune::Never);
+            let prunes = matches!(self.purpose, Purpose::Apply { prunes: true, .. });
             let advice = if prunes { "Nothing was pruned." } else { "If that is expected, add --allow-empty." };
             let is_fine = (flags.allow_empty && !prunes)
-                || (explicitly_empty && matches!(self.command, Command::WaitGone | Command::Delete));
-            // Nothing is a plan too, with a digest.
-            let has_plan = match &self.command {
-                Command::Apply(settings) => settings.expect_plan.is_some(),
-                command => matches!(command, Command::Diff(_)),
-            };
+                || (explicitly_empty && matches!(self.purpose, Purpose::WaitGone(_) | Purpose::Delete(_)));
+            let has_plan = matches!(self.purpose, Purpose::Apply { needs_plan: true, .. });
             return if is_fine {
                 Ok(has_plan.then_some(input))
             } else {

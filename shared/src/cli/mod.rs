@@ -3,14 +3,16 @@
 mod apply;
 mod arguments;
 mod completion;
-mod diff;
+
 pub mod flags;
 mod input;
+mod plugin;
 mod rollback;
 mod signals;
 mod start;
 
 pub use self::apply::ApplyFlags;
-pub use self::diff::DiffFlags;
+pub use self::input::{Purpose, Reader};
+pub use self::plugin::Plugin;
 pub use self::rollback::{HistoryFlags, UndoFlags};
-pub use self::start::{Invocation, parse, start};
+pub use self::start::{parse, start};

@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use clap::Args;
 
-use crate::change::RevisionSettings;
 use crate::model::duration::parse_duration;
+use crate::plan::RevisionSettings;
 
 /// The list of revisions shares a ConfigMap with the set's members.
 const LONGEST_MESSAGE: usize = 1000;
@@ -49,7 +49,10 @@ pub struct HistoryFlags {
 }
 
 impl HistoryFlags {
-    pub fn settings(self) -> RevisionSettings {
-        RevisionSettings { limit: self.history.map(usize::from), message: self.message.filter(|text| !text.is_empty()) }
+    pub fn settings(&self) -> RevisionSettings {
+        RevisionSettings {
+            limit: self.history.map(usize::from),
+            message: self.message.clone().filter(|text| !text.is_empty()),
+        }
     }
 }

@@ -2,24 +2,24 @@
 
 use std::borrow::Cow;
 use std::collections::HashMap;
+use std::rc::Rc;
 use std::time::Duration;
 
 use futures::future::{join_all, try_join_all};
 use serde_json::Value;
 use tokio::time::Instant;
 
-use super::ready::readiness_rules;
-use super::{Engine, Entry, Ledger};
+use super::steps::readiness_rules;
 use crate::cluster::Request;
 use crate::cluster::store::{Blocked, FEW, Store, View};
 use crate::model::error::{Fatal, Why};
-use crate::model::failure::Failure;
 use crate::model::item::Role;
 use crate::model::json::Json;
 use crate::model::object::ObjectId;
 use crate::model::reason::Reason;
 use crate::model::text::bullets;
 use crate::model::workload::{has_finished, serves};
+use crate::plan::Record;
 use crate::rules::readiness::{self, Readiness};
 use crate::rules::{drift, membership};
 use crate::session::Session;
@@ -42,26 +42,43 @@ enum Standing {
     Broken(Why),
 }
 
+/// How one phase has seen the objects of its records.
+#[derive(Clone)]
+pub struct Evidence {
+    /// Its places in the log.
+    pub records: std::ops::Range<usize>,
+    pub store: Rc<Store>,
+    pub began: Instant,
+    /// When its last write began or its last wait ended.
+    pub last_active: Option<Instant>,
+}
+
 #[derive(Clone, Copy)]
 struct Claim<'a> {
-    ledger: &'a Ledger,
-    entry: &'a Entry,
+    evidence: &'a Evidence,
+    record: &'a Record,
 }
 
 /// Returns the objects that are idle.
-pub async fn verify(session: &Session, ledgers: &[Ledger], standard: Standard) -> Result<Vec<(ObjectId, Why)>, Fatal> {
+pub async fn verify(
+    session: &Session,
+    records: &[Record],
+    evidence: &[Evidence],
+    standard: Standard,
+) -> Result<Vec<(ObjectId, Why)>, Fatal> {
     // A later stage may have written an object again, or deleted it.
-    let all = ledgers.iter().flat_map(|ledger| ledger.entries.iter().map(move |entry| Claim { ledger, entry }));
+    let all = evidence
+        .iter()
+        .flat_map(|evidence| records[evidence.records.clone()].iter().map(move |record| Claim { evidence, record }));
     let latest: HashMap<_, _> = all
-        .filter(|it| it.entry.item.reported || it.entry.action.is_some())
-        .map(|it| (&it.entry.item.id, it))
+        .filter(|it| it.record.item.reported || it.record.outcome.is_some())
+        .map(|it| (&it.record.item.id, it))
         .collect();
     let mut claims: Vec<_> = latest.into_values().filter(Claim::is_lasting).collect();
-    claims.sort_by_key(|claim| &claim.entry.item.id);
+    claims.sort_by_key(|claim| &claim.record.item.id);
     // A run that waits for nothing promises only that its writes were accepted, and their answers show that.
-    let only_writes =
-        ledgers.iter().flat_map(|ledger| &ledger.entries).all(|it| !it.was_awaited && it.item.role == Role::Apply);
-    let last_active = ledgers.iter().filter_map(|ledger| ledger.last_active).max().filter(|_| !only_writes);
+    let only_writes = records.iter().all(|it| !it.was_awaited && it.item.role == Role::Apply);
+    let last_active = evidence.iter().filter_map(|phase| phase.last_active).max().filter(|_| !only_writes);
     let mut doubts_all = standard == Standard::Prune;
     loop {
         catch_up(session, claims.iter().filter(|claim| doubts_all || claim.may_be_stale(last_active))).await;
@@ -71,9 +88,9 @@ pub async fn verify(session: &Session, ledgers: &[Ledger], standard: Standard) -
         for (claim, standing) in claims.iter().zip(standings) {
             match standing {
                 Standing::Holds => {}
-                Standing::Idle(why) => idle.push((claim.entry.item.id.clone(), why)),
+                Standing::Idle(why) => idle.push((claim.record.item.id.clone(), why)),
                 Standing::Unready(_) => unready.push(claim),
-                Standing::Broken(why) => broken.push(format!("{}: {}", claim.entry.item.id, why.message)),
+                Standing::Broken(why) => broken.push(format!("{}: {}", claim.record.item.id, why.message)),
             }
         }
         if !broken.is_empty() {
@@ -93,14 +110,14 @@ pub async fn verify(session: &Session, ledgers: &[Ledger], standard: Standard) -
 async fn catch_up<'a>(session: &Session, claims: impl Iterator<Item = &'a Claim<'a>>) {
     let (now, mut groups) = (Instant::now(), HashMap::<_, Vec<_>>::new());
     for claim in claims {
-        groups.entry((&claim.entry.item.resource, &claim.entry.item.id.namespace)).or_default().push(claim);
+        groups.entry((&claim.record.item.resource, &claim.record.item.id.namespace)).or_default().push(claim);
     }
     join_all(groups.into_iter().map(async |((resource, namespace), group)| {
         let request = Request::list(resource, namespace).metadata_list().patience(Some(Duration::ZERO));
         let list = if group.len() > FEW { session.api.list(resource, &request).await.ok() } else { None };
         let listed: HashMap<_, _> = list.iter().flatten().map(|object| (object.name(), object)).collect();
         for claim in group {
-            let id = &claim.entry.item.id;
+            let id = &claim.record.item.id;
             let held = claim.store().peek(resource, id);
             if !listed.get(id.name.as_str()).zip(held).is_some_and(|(now, held)| claim.is_same(now, &held)) {
                 claim.store().refresh(resource, id, now);
@@ -112,12 +129,12 @@ async fn catch_up<'a>(session: &Session, claims: impl Iterator<Item = &'a Claim<
 
 impl Claim<'_> {
     fn store(&self) -> &Store {
-        &self.ledger.store
+        &self.evidence.store
     }
 
     /// Hooks, finished work and a controller's children come and go by design.
     fn is_lasting(&self) -> bool {
-        let Entry { item, write, was_awaited, .. } = self.entry;
+        let Record { item, write, was_awaited, .. } = self.record;
         if item.role == Role::Remove || item.is_hook() || (write.is_none() && !was_awaited) {
             return false;
         }
@@ -131,8 +148,8 @@ impl Claim<'_> {
     }
 
     fn may_be_stale(&self, last_active: Option<Instant>) -> bool {
-        let Entry { item, write, .. } = self.entry;
-        let known = write.as_ref().and_then(|write| write.answered).unwrap_or(self.ledger.began);
+        let Record { item, write, .. } = self.record;
+        let known = write.as_ref().and_then(|write| write.answered).unwrap_or(self.evidence.began);
         let is_old = last_active.is_some_and(|active| known < active) || known.elapsed() > RECENT;
         is_old && self.store().heard_at(&item.resource, &item.id).is_none_or(|heard| heard.elapsed() > RECENT)
     }
@@ -144,11 +161,11 @@ impl Claim<'_> {
             now.has("metadata.generation")
                 && ["uid", "generation", "labels", "deletionTimestamp"].into_iter().all(agree)
         };
-        agree("resourceVersion") || (!self.entry.was_awaited && has_same_spec())
+        agree("resourceVersion") || (!self.record.was_awaited && has_same_spec())
     }
 
     fn standing(&self, session: &Session, view: &View<'_>, standard: Standard) -> Result<Standing, Blocked> {
-        let Entry { item, write, was_awaited, .. } = self.entry;
+        let Record { item, write, was_awaited, .. } = self.record;
         // The answer to our write is all that a user without the right to read can know.
         let Some(live) = Blocked::unless_forbidden(view.object(&item.resource, &item.id))? else {
             return Ok(Standing::Holds);
@@ -158,11 +175,11 @@ impl Claim<'_> {
             let why = Why::new(Reason::Deleted, "something has deleted it");
             return Ok(if write.is_some() { Standing::Broken(why) } else { Standing::Unready(why) });
         };
-        if let Some(why) = overwritten(session, self.entry, &live) {
+        if let Some(why) = overwritten(session, self.record, &live) {
             return Ok(Standing::Broken(why));
         }
         // What `--for` asks may be true only in passing.
-        if !was_awaited || !session.settings.conditions.is_empty() {
+        if !was_awaited || !session.settings.waiting.conditions.is_empty() {
             return Ok(Standing::Holds);
         }
         let is_down = || serves(&item.id, &live) && readiness::lacks_ready_pods(&live);
@@ -183,7 +200,7 @@ impl Claim<'_> {
     }
 
     async fn await_recovery(&self, session: &Session, standard: Standard) -> Result<(), Why> {
-        let id = &self.entry.item.id;
+        let id = &self.record.item.id;
         let check = |view: &View<'_>| match self.standing(session, view, standard)? {
             Standing::Unready(why) => Err(Blocked::Waiting(why)),
             _ => Ok(()),
@@ -198,9 +215,13 @@ impl Claim<'_> {
     }
 }
 
-fn overwritten(session: &Session, Entry { item, write, is_autoscaled, .. }: &Entry, live: &Value) -> Option<Why> {
+pub(super) fn overwritten(
+    session: &Session,
+    Record { item, write, is_autoscaled, .. }: &Record,
+    live: &Value,
+) -> Option<Why> {
     let write = write.as_ref().filter(|_| !item.marks.create_only && !item.is_hook())?;
-    let (before, after, manager) = (write.before.as_deref(), &*write.after, &*session.settings.manager);
+    let (before, after, manager) = (write.before.as_deref(), &*write.after, &*session.settings.writing.manager);
     let mut live = Cow::Borrowed(live);
     // Of the sets that share an object, the one that applies last decides its labels.
     if item.id.is_namespace_or_crd() && membership::is_shared(&live) {
@@ -209,14 +230,4 @@ fn overwritten(session: &Session, Entry { item, write, is_autoscaled, .. }: &Ent
             .for_each(|map| live.to_mut()["metadata"][map] = after["metadata"][map].clone());
     }
     drift::drift(&drift::Write { manifest: &item.body, before, after, manager, is_autoscaled: *is_autoscaled }, &live)
-}
-
-impl Engine<'_> {
-    /// An object that became ready because someone took our change back has not succeeded.
-    pub(super) fn check_still_holds(&self, at: usize) -> Result<(), Failure> {
-        let entry = self.entry(at, true);
-        let live = self.store.peek(&entry.item.resource, &entry.item.id);
-        let live = live.filter(|live| Some(live.uid()) == self.uid(at).as_deref());
-        live.and_then(|live| overwritten(self.session, &entry, &live)).map_or(Ok(()), |why| Err(why.into()))
-    }
 }

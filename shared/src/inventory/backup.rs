@@ -39,6 +39,14 @@ pub fn save(id: &ObjectId, manifest: &Value) -> io::Result<PathBuf> {
     Ok(file.keep()?.1)
 }
 
+/// Whether a backup could be saved. It leaves nothing behind, not even the directory.
+pub fn check() -> io::Result<()> {
+    let directory = state_directory()?.join("backups");
+    let nearest = directory.ancestors().find(|path| path.exists()).unwrap_or(&directory);
+    let probe = tempfile::tempfile_in(nearest).and_then(|mut file| file.write_all(b"{}"));
+    probe.map_err(|error| io::Error::other(format!("{}: {error}", directory.display())))
+}
+
 /// Makes a private directory, and clears it of old files. One that cannot be removed is no reason to stop.
 pub(super) fn prepare(directory: &Path) -> io::Result<()> {
     let mut builder = DirBuilder::new();

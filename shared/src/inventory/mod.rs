@@ -4,4 +4,5 @@ pub mod backup;
 pub mod helm;
 pub mod history;
 pub mod journal;
+pub mod lookup;
 pub mod set;

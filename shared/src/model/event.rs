@@ -182,6 +182,10 @@ impl Events {
         self.emit(Event::Warning(text.into()));
     }
 
+    pub fn warn_all(&self, texts: impl IntoIterator<Item = String>) {
+        texts.into_iter().for_each(|text| self.warn(text));
+    }
+
     pub fn error(&self, text: impl Into<String>) {
         self.emit(Event::Error(text.into()));
     }

@@ -4,6 +4,7 @@ use std::rc::Rc;
 
 use serde_json::Value;
 
+use super::marks::{Hook, Moment};
 use crate::model::catalog::Resource;
 use crate::model::json::Json;
 use crate::model::marks::Marks;
@@ -76,6 +77,34 @@ impl Item {
 
     pub fn is_hook(&self) -> bool {
         self.marks.hook.is_some()
+    }
+
+    /// Whether it is a hook that stays between runs, as a ConfigMap does, so that its content is part of the release.
+    pub fn is_lasting_hook(&self) -> bool {
+        let is_lasting = !self.id.is_job() && !self.id.is_pod() && !self.has_generated_name();
+        is_lasting && self.marks.hook.as_ref().is_some_and(|hook| !hook.delete_on_success)
+    }
+
+    /// A lasting hook as an undo or a rollback puts it back: in place, and only if it differs.
+    pub fn as_restored(&self) -> Self {
+        let in_place = |hook: Hook| Hook { delete_before_creation: false, delete_on_failure: false, ..hook };
+        Self {
+            marks: Rc::new(Marks { hook: self.marks.hook.clone().map(in_place), ..(*self.marks).clone() }),
+            ..self.clone()
+        }
+    }
+
+    pub fn runs_at(&self, moment: Moment) -> bool {
+        self.marks.hook.as_ref().is_some_and(|hook| hook.runs_at(moment))
+    }
+
+    pub fn is_delete_hook(&self) -> bool {
+        self.runs_at(Moment::PreDelete) || self.runs_at(Moment::PostDelete)
+    }
+
+    /// Whether a run with a set makes it a member. Hooks, and what we add to a run ourselves, belong to no set.
+    pub fn can_join(&self) -> bool {
+        self.role == Role::Apply && self.origin.is_some() && !self.is_hook()
     }
 
     /// A custom resource may stand for a database or a bucket.

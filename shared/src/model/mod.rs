@@ -10,6 +10,7 @@ pub mod event;
 pub mod failure;
 pub mod item;
 pub mod json;
+pub mod lifecycle;
 pub mod limits;
 pub mod loss;
 pub mod marks;

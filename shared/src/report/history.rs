@@ -109,12 +109,11 @@ pub fn sets(sets: &[SetRow], with_namespace: bool, format: Format) -> String {
     }
 }
 
-pub fn manifests(snapshot: &Snapshot, format: Format) -> String {
-    let secrets = KnownSecrets::default();
+pub fn manifests(snapshot: &Snapshot, secrets: &KnownSecrets, format: Format) -> String {
     snapshot.manifests().for_each(|manifest| secrets.learn(manifest));
     text(snapshot.manifests().map(|manifest| {
         let id = Snapshot::id_of(manifest);
-        let shown = masked(manifest, &secrets);
+        let shown = masked(manifest, secrets);
         match format {
             Format::Json => escaped_json(&shown.to_string()),
             Format::Name => escaped(&id.short()),

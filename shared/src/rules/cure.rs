@@ -89,6 +89,9 @@ pub fn is_beyond_cure(refused: &Item, error: &ApiError) -> bool {
 
 /// A Job or Pod with an account of its own may install definitions, patch webhooks or delete what is in the way.
 pub fn acts_on_the_cluster(item: &Item) -> bool {
-    let has_account = |spec: &&serde_json::Value| spec.has("serviceAccountName") || spec.has("serviceAccount");
-    (item.id.is_job() || item.id.is_pod()) && pod_specs(&item.id, &item.body).iter().any(has_account)
+    (item.id.is_job() || item.id.is_pod()) && has_account(item)
+}
+
+pub fn has_account(item: &Item) -> bool {
+    pod_specs(&item.id, &item.body).iter().any(|spec| spec.has("serviceAccountName") || spec.has("serviceAccount"))
 }

@@ -1,12 +1,17 @@
 //! What the user gives us: manifests, stages files, and what helm and kustomize make.
 
+pub mod check;
+pub mod config;
+pub mod desired;
 pub mod health_rules;
 pub mod helm;
 pub mod helm_args;
 pub mod images;
 pub mod kustomize;
+pub mod lookup;
 pub mod manifest;
 mod quotations;
+pub mod resolve;
 pub mod stages;
 pub mod targets;
 

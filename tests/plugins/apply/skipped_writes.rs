@@ -126,7 +126,7 @@ fn subjects(ns: &Namespace) -> Vec<Subject> {
         subject(idle_deployment("b"), workload),
         subject(service("a").set("spec.clusterIP", "None"), network),
         subject(config_map("a"), vec![labels(), ("data.extra", json!([null, "", "1", "2"]))]),
-        subject(secret("a"), vec![("stringData.key", json!(["one", "two", ""]))]),
+        subject(secret("a"), vec![("stringData.key", json!(["one", "two", "three"]))]),
         subject(
             object("networking.k8s.io/v1", "NetworkPolicy", "a").set("spec.podSelector", json!({})),
             vec![("spec.ingress", open)],

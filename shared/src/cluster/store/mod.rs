@@ -4,6 +4,7 @@
 //! that changes. A feed is listed when it is first read, and watched when someone first waits on it.
 
 mod feed;
+mod items;
 mod reflector;
 mod view;
 
@@ -19,6 +20,7 @@ use tokio::time::{Instant, timeout_at};
 
 use self::feed::{Feed, Key, Selection, Status};
 pub use self::feed::{event_about, user_of};
+pub use self::items::{begin_reading, observe, read_all};
 pub use self::view::{Blocked, Collection, View};
 use super::Api;
 use crate::model::catalog::Resource;

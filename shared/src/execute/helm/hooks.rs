@@ -5,7 +5,6 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use crate::change::resolve::rough_id;
 use crate::diagnose::{Diagnoser, Goal, Round, Subject};
 use crate::inventory::helm::{self, Revision};
 use crate::model::catalog::built_in;
@@ -15,6 +14,7 @@ use crate::model::object::ObjectId;
 use crate::model::reason::Reason;
 use crate::rules::readiness::{self, Readiness, Rules};
 use crate::session::Session;
+use crate::source::resolve::rough_id;
 
 const LOOK: Duration = Duration::from_secs(5);
 
@@ -35,7 +35,7 @@ pub(super) struct Trouble {
 
 impl<'a> HookWatch<'a> {
     pub(super) fn new(session: &'a Session, release: &'a ObjectId) -> Self {
-        let diagnoser = Diagnoser::new(session.api.clone(), session.settings.logs);
+        let diagnoser = Diagnoser::new(session.api.clone(), session.settings.waiting.logs);
         Self { session, release, diagnoser, record: Rc::default(), running: Vec::new(), since: Instant::now() }
     }
 

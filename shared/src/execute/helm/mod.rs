@@ -1,13 +1,13 @@
 //! Has Helm change a release.
 
 mod hooks;
+pub mod takeover;
 
 use std::cell::RefCell;
 use std::convert::Infallible;
 use std::time::Duration;
 
 use self::hooks::HookWatch;
-use crate::change::helm::Releases;
 use crate::inventory::helm::Revision;
 use crate::inventory::set::Set;
 use crate::model::error::{Fatal, Why};
@@ -17,6 +17,7 @@ use crate::model::reason::Reason;
 use crate::model::stop::{FINISH_PROGRAM, shield};
 use crate::rules::deletion::release_id;
 use crate::source::helm::Release;
+use crate::source::helm::releases::Releases;
 
 /// Between two looks at the hook that helm waits for.
 const PAUSE: Duration = Duration::from_secs(1);
@@ -31,14 +32,14 @@ pub async fn install(
 ) -> Result<(), Fatal> {
     let (session, namespace, name) = (releases.session, releases.namespace(release), &release.release);
     if let Some(set) = set {
-        set.expect_release(namespace, name, keep);
+        set.releases.expect(namespace, name, keep);
         session.attempt(async { Ok(set.save().await?) }).await?;
     }
     let install = releases.helm()?.install(release, namespace, create_namespace, session.deadline.time_left());
     run(releases, release, set, "upgrade --install", install).await?;
     if let Some(set) = set {
         let revision = session.attempt(async { Ok(Revision::newest(&session.api, namespace, name).await) }).await?;
-        set.note_installed(namespace, name, revision.and_then(|revision| revision.first_deployed()));
+        set.releases.note_installed(namespace, name, revision.and_then(|revision| revision.first_deployed()));
     }
     Ok(())
 }
@@ -107,12 +108,16 @@ async fn watch_hooks(
 ) -> Infallible {
     let (session, mut watch) = (releases.session, HookWatch::new(releases.session, id));
     loop {
-        tokio::time::sleep(if session.settings.fail_fast || cause.borrow().is_none() { PAUSE } else { PAUSE * 3 })
-            .await;
+        tokio::time::sleep(if session.settings.waiting.fail_fast || cause.borrow().is_none() {
+            PAUSE
+        } else {
+            PAUSE * 3
+        })
+        .await;
         // What cannot be read is helm's to report.
         let Ok(trouble) = watch.look().await else { continue };
         session.events.waiting(id, trouble.as_ref().map_or(&running, |it| &it.finding.why).clone());
-        let gives_up = session.settings.fail_fast && trouble.as_ref().is_some_and(|it| it.is_hopeless);
+        let gives_up = session.settings.waiting.fail_fast && trouble.as_ref().is_some_and(|it| it.is_hopeless);
         cause.replace(trouble.map(|it| it.finding));
         if gives_up && let Some(helm) = releases.helm {
             helm.cancel();

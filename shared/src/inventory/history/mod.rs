@@ -14,10 +14,12 @@ use flate2::write::GzEncoder;
 pub use self::author::{commit, user};
 pub use self::revisions::{Ending, Fault, History, Revision};
 pub use self::snapshot::{Snapshot, StoredStage};
-pub use self::storage::{Place, Storage};
+pub use self::storage::{HISTORY_LABEL, Place, Storage};
 
-/// Of the list and of the Secrets. The record's own format stays, so that earlier releases can still write to the set.
-const FORMAT: &str = "1";
+/// Of the list and of the Secrets.
+const FORMAT: &str = "2";
+/// Its revisions hold only their run's input, and not the whole set.
+const FIRST_FORMAT: &str = "1";
 /// Far above what any release unpacks to.
 const LARGEST_UNPACKED: u64 = 1 << 30;
 

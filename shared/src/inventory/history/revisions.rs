@@ -7,11 +7,11 @@ use base64::engine::general_purpose::STANDARD;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{FORMAT, Place, pack, unpack};
+use super::{FIRST_FORMAT, FORMAT, Place, pack, unpack};
 use crate::model::json::Json;
 use crate::model::object::ObjectId;
 
-/// A key of its own in the record, since a release that knows no history leaves such keys alone.
+/// A key of its own in the record, so that damage to it stops no apply.
 const KEY: &str = "history.json.gz";
 const DEFAULT_LIMIT: usize = 10;
 /// How many revisions without manifests stay listed.
@@ -66,8 +66,11 @@ pub struct Revision {
     pub point_of_no_return: Option<String>,
     /// Of a revision that failed, only the rollback hooks are stored.
     pub place: Option<Place>,
-    /// It stands for whatever a release that keeps no history did to the set.
-    pub is_inferred: bool,
+    /// The run failed before its first write, so that the set is as good as it was.
+    pub is_refused: bool,
+    /// The stages in which it wrote something, if that is known. Input without stages is one with an empty name.
+    pub changed_stages: Option<BTreeSet<String>>,
+    pub has_rollback_hooks: Option<bool>,
 }
 
 impl Revision {
@@ -89,8 +92,8 @@ pub struct History {
     pub limit: Option<usize>,
     /// Oldest first.
     pub revisions: Vec<Revision>,
-    /// The members that existed before they joined, after the first revision.
-    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    /// Where the first format noted adoptions. They are now noted on the members.
+    #[serde(default, skip_serializing)]
     pub adopted: BTreeSet<ObjectId>,
     /// Why the stored list could not be read. That stops a rollback, and never an apply.
     #[serde(skip)]
@@ -102,7 +105,7 @@ impl History {
         let Some(text) = parent["binaryData"][KEY].as_str() else { return Self::default() };
         let parse = || serde_json::from_slice::<Value>(&unpack(&STANDARD.decode(text).ok()?)?).ok();
         let history = match parse() {
-            Some(stored) if stored.text("format") != FORMAT => Err(Fault::NewerFormat),
+            Some(stored) if ![FIRST_FORMAT, FORMAT].contains(&stored.text("format")) => Err(Fault::NewerFormat),
             stored => stored.and_then(|stored| serde_json::from_value(stored).ok()).ok_or(Fault::Damaged),
         };
         history.unwrap_or_else(|fault| Self { fault: Some(fault), ..Self::default() })
@@ -143,20 +146,32 @@ impl History {
     }
 
     /// For when nobody else holds the lock: a revision that is still running was killed.
-    pub fn catch_up(&mut self, was_written_unrecorded: bool) {
-        let running = self.revisions.iter_mut().filter(|it| it.outcome == Ending::Running);
-        running.for_each(|it| it.outcome = Ending::Interrupted);
-        if was_written_unrecorded && self.newest().is_some_and(|newest| !newest.is_inferred) {
-            let message = Some("a release of the plugins that keeps no history has run; time and user unknown".into());
-            self.add(Revision { outcome: Ending::Applied, message, is_inferred: true, ..Revision::default() });
+    pub fn catch_up(&mut self) {
+        for revision in self.revisions.iter_mut().filter(|revision| revision.outcome == Ending::Running) {
+            revision.outcome = Ending::Interrupted;
+        }
+    }
+
+    /// Lets go of the oldest manifests, unless they are those of the last good state. Returns whether it did.
+    pub fn drop_oldest_manifests(&mut self) -> bool {
+        let spared = self.last_good().map(|revision| revision.number);
+        let oldest =
+            self.revisions.iter_mut().find(|revision| revision.place.is_some() && Some(revision.number) != spared);
+        oldest.and_then(|revision| revision.place.take()).is_some()
+    }
+
+    /// Takes account of the Secrets that someone has deleted, given those that exist.
+    pub fn forget_missing(&mut self, secrets: &[Value]) {
+        let exists = |name: String| secrets.iter().any(|secret| secret.name() == name);
+        for revision in &mut self.revisions {
+            revision.place.take_if(|place| !place.names().all(exists));
         }
     }
 
     /// Whether a run that changed no object still has something to tell.
     pub fn is_news(&self, outcome: Ending) -> bool {
-        match (self.newest().filter(|newest| !newest.is_inferred).map(|newest| newest.outcome), outcome) {
-            (_, Ending::Interrupted) => false,
-            (None, _) => true,
+        match (self.newest().map(|newest| newest.outcome), outcome) {
+            (None, _) => outcome != Ending::Interrupted,
             (Some(Ending::Ready), Ending::Applied) => false,
             (Some(last), _) => last != outcome,
         }
@@ -196,8 +211,11 @@ impl History {
         // Running a rollback again finishes it.
         let Some(number) = number.or(present.rollback_to.filter(|_| !present.outcome.is_good())) else {
             // A run that failed before it changed anything does not discredit a state that has been ready.
-            let has_failed = !present.outcome.is_good() && present.outcome != Ending::RolledBack;
-            let is_way_back = |it: &Revision| it.state != present.state || (has_failed && it.outcome == Ending::Ready);
+            // So `deploy || ordered-rollback` stays on the release that the deploy has left alone, or has gone back to.
+            let is_intact = present.is_refused || present.outcome == Ending::RolledBack;
+            let is_way_back = |it: &Revision| {
+                it.state != present.state || (!present.outcome.is_good() && (is_intact || it.outcome == Ending::Ready))
+            };
             let earlier = self.revisions.iter().rev().find(|it| it.outcome.is_good() && is_way_back(it));
             let earlier = earlier.ok_or("has no good revision before the present one")?;
             let stored = self.revisions.iter().rev().find(|it| it.state == earlier.state && it.is_restorable());

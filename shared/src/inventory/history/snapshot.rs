@@ -1,4 +1,4 @@
-//! What a revision keeps of its input. No I/O.
+//! What a revision keeps of its set. No I/O.
 
 use std::collections::{BTreeSet, HashMap};
 use std::rc::Rc;
@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::model::json::Json;
+use crate::model::marks::is_hook;
 use crate::model::object::{ObjectId, split_api_version};
 
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -16,8 +17,14 @@ pub struct Snapshot {
     pub stages: Vec<StoredStage>,
     /// Secrets of other namespaces, whose values may not leave them.
     pub withheld: BTreeSet<ObjectId>,
-    /// The members that the input did not name, and that stayed.
+    /// The members of which it has no manifest.
     pub others: BTreeSet<ObjectId>,
+    /// Former members that the run's prune had to keep. A rollback neither needs nor restores them.
+    pub leftovers: BTreeSet<ObjectId>,
+    /// In the first format, a revision held only its run's input, and earlier revisions have the manifests of `others`.
+    pub is_whole: bool,
+    /// Where the set was when this was stored.
+    pub namespace: Option<String>,
     /// The names of the Helm stages' releases.
     pub releases: Vec<String>,
 }
@@ -76,30 +83,42 @@ impl Snapshot {
         self.withheld == other.withheld && self.others == other.others && by_id(self) == by_id(other)
     }
 
+    pub fn move_into(&mut self, home: &str, former_home: &str) {
+        for list in self.stages.iter_mut().flat_map(|stage| [&mut stage.manifests, &mut stage.rollback_hooks]) {
+            list.retain(|manifest| {
+                ["", former_home].contains(&manifest.namespace())
+                    && (is_hook(manifest) || !manifest.namespace().is_empty())
+            });
+            list.iter_mut().for_each(|manifest| Rc::make_mut(manifest)["metadata"]["namespace"] = home.into());
+        }
+        for list in [&mut self.others, &mut self.leftovers] {
+            let own = std::mem::take(list).into_iter().filter(|id| id.namespace == former_home);
+            *list = own.map(|id| ObjectId { namespace: home.into(), ..id }).collect();
+        }
+        self.withheld.clear();
+    }
+
+    /// Takes the manifests of its other members from another snapshot, as stages ahead of its own.
+    pub fn complete_from(&mut self, mut earlier: Self) {
+        self.withheld.extend(earlier.withheld.into_iter().filter(|id| self.others.remove(id)));
+        for stage in &mut earlier.stages {
+            stage.manifests.retain(|manifest| self.others.remove(&Self::id_of(manifest)));
+            stage.rollback_hooks.clear();
+            // Manifests of one stage are ordered together, as one may need the other.
+            if let Some(own) = self.stages.iter_mut().find(|own| own.name == stage.name && own.keep == stage.keep) {
+                own.manifests.append(&mut stage.manifests);
+            }
+        }
+        earlier.stages.retain(|stage| !stage.manifests.is_empty());
+        self.stages.splice(0..0, earlier.stages);
+    }
+
     /// Takes out the Secrets that do not live in the namespace `home`.
     pub fn withhold(&mut self, home: &str) {
         let is_foreign = |manifest: &Value| Self::withholds(&Self::id_of(manifest), home);
         for stage in &mut self.stages {
             self.withheld.extend(stage.manifests.extract_if(.., |it| is_foreign(it)).map(|it| Self::id_of(&it)));
             stage.rollback_hooks.retain(|hook| !is_foreign(hook));
-        }
-    }
-
-    /// Takes the manifests of its other members from an earlier revision, as stages ahead of its own.
-    pub fn complete_from(&mut self, mut earlier: Self) {
-        for stage in &mut earlier.stages {
-            stage.manifests.retain(|manifest| self.others.remove(&Self::id_of(manifest)));
-            stage.rollback_hooks.clear();
-        }
-        earlier.stages.retain(|stage| !stage.manifests.is_empty());
-        self.withheld.extend(earlier.withheld.into_iter().filter(|id| self.others.remove(id)));
-        // Plain manifests are ordered together, as one may need the other.
-        if let ([own @ StoredStage { name: None, .. }], [StoredStage { name: None, manifests, .. }]) =
-            (&mut self.stages[..], &mut earlier.stages[..])
-        {
-            own.manifests.append(manifests);
-        } else {
-            self.stages.splice(0..0, earlier.stages);
         }
     }
 }

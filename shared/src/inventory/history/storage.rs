@@ -8,8 +8,9 @@ use futures::future::{join_all, try_join_all};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{FORMAT, History, Revision, Snapshot, pack, unpack};
+use super::{FIRST_FORMAT, FORMAT, History, Revision, Snapshot, pack, unpack};
 use crate::cluster::{Api, DeleteOptions, Request, patience};
+use crate::model::api_error::ApiError;
 use crate::model::catalog::built_in;
 use crate::model::error::Fatal;
 use crate::model::item::Item;
@@ -18,7 +19,7 @@ use crate::model::object::ObjectId;
 use crate::rules::deletion::{Facts, Intent, Scope, may_delete};
 
 /// Has the set's id. It is none of the ApplySet labels, so the Secrets are neither members nor another set.
-const LABEL: &str = "kubectl-lifecycle/history-of";
+pub const HISTORY_LABEL: &str = "kubectl-lifecycle/history-of";
 const MANAGER: &str = "kubectl-lifecycle-history";
 const KEY: &str = "part";
 /// A Secret holds 1 MiB.
@@ -34,7 +35,7 @@ pub struct Place {
 }
 
 impl Place {
-    fn names(&self) -> impl Iterator<Item = String> {
+    pub(super) fn names(&self) -> impl Iterator<Item = String> {
         (1..=self.parts).map(|part| format!("{}.{part}", self.name))
     }
 }
@@ -43,15 +44,21 @@ pub struct Storage<'a> {
     pub api: &'a Api,
     pub parent: &'a ObjectId,
     pub set_id: &'a str,
+    /// The namespace of the manifests that do not say theirs, if the set has moved.
+    pub first_home: Option<String>,
 }
 
 impl Storage<'_> {
     /// The record, whose UID is `owner`, owns the Secrets, so that they go with it whoever deletes it.
-    pub async fn store(&self, number: u64, mut snapshot: Snapshot, owner: &str) -> Result<Place, String> {
+    pub async fn store(&self, number: u64, mut snapshot: Snapshot, owner: &str) -> Result<Place, ApiError> {
+        snapshot.namespace = Some(self.parent.namespace.clone());
         snapshot.withhold(&self.parent.namespace);
-        let text = serde_json::to_vec(&snapshot).map_err(|error| error.to_string())?;
-        let packed = tokio::task::spawn_blocking(move || pack(&text)).await.map_err(|error| error.to_string())?;
-        let packed = packed.map_err(|error| error.to_string())?;
+        let text = serde_json::to_vec(&snapshot);
+        let packing = tokio::task::spawn_blocking(move || pack(&text?));
+        let packed = packing
+            .await
+            .unwrap_or_else(|error| Err(error.into()))
+            .map_err(|error| ApiError::unexpected(error.to_string()))?;
         let set: String = self.parent.name.chars().take(LONGEST_SET_NAME).collect();
         // With the time, so that nothing that a killed run or a deleted namesake has left is in the way.
         let moment = jiff::Timestamp::now().as_millisecond();
@@ -61,19 +68,19 @@ impl Storage<'_> {
         join_all(writes).await.into_iter().collect::<Result<(), _>>().map(|()| place)
     }
 
-    async fn create(&self, name: String, part: &[u8], owner: &str) -> Result<(), String> {
+    async fn create(&self, name: String, part: &[u8], owner: &str) -> Result<(), ApiError> {
         let secrets = built_in("Secret");
         let owner = json!({"apiVersion": "v1", "kind": "ConfigMap", "name": self.parent.name, "uid": owner});
         let secret = json!({
             "apiVersion": "v1",
             "kind": "Secret",
             "type": "kubectl-lifecycle/history",
-            "metadata": {"name": name, "labels": {LABEL: self.set_id}, "ownerReferences": [owner]},
+            "metadata": {"name": name, "labels": {HISTORY_LABEL: self.set_id}, "ownerReferences": [owner]},
             "data": {"format": STANDARD.encode(FORMAT), KEY: STANDARD.encode(part)},
         });
         let request = Request::create(&secrets, &secrets.id(&self.parent.namespace, &name), &secret, MANAGER);
         match self.api.send(&request.patience(Some(patience::PREVIEW))).await {
-            Err(error) if !(error.is_already_there() && error.repeated) => Err(error.to_string()),
+            Err(error) if !(error.is_already_there() && error.repeated) => Err(error),
             _ => Ok(()),
         }
     }
@@ -88,7 +95,14 @@ impl Storage<'_> {
         let place = revision.place.as_ref().ok_or_else(|| unreadable("its manifests are not kept".into()))?;
         let packed = try_join_all(place.names().map(|name| self.part(name))).await.map_err(&unreadable)?.concat();
         let snapshot = unpack(&packed).and_then(|text| serde_json::from_slice(&text).ok());
-        snapshot.ok_or_else(|| unreadable(format!("what the Secrets {}.* hold is damaged", place.name)))
+        let mut snapshot: Snapshot =
+            snapshot.ok_or_else(|| unreadable(format!("what the Secrets {}.* hold is damaged", place.name)))?;
+        if let Some(home) =
+            snapshot.namespace.take().or(self.first_home.clone()).filter(|home| *home != self.parent.namespace)
+        {
+            snapshot.move_into(&self.parent.namespace, &home);
+        }
+        Ok(snapshot)
     }
 
     async fn part(&self, name: String) -> Result<Vec<u8>, String> {
@@ -99,18 +113,19 @@ impl Storage<'_> {
             let decoded = secret["data"][key].as_str().and_then(|text| STANDARD.decode(text).ok());
             decoded.ok_or_else(|| format!("the Secret {name} is damaged"))
         };
-        if value("format")? != FORMAT.as_bytes() {
+        let format = value("format")?;
+        if ![FIRST_FORMAT, FORMAT].iter().any(|known| known.as_bytes() == format) {
             return Err(format!("the Secret {name} has a format that this release cannot read; upgrade the plugins"));
         }
         value(KEY)
     }
 
     /// The metadata of the set's Secrets. Those that cannot be listed now go with a later run, or with the record.
-    pub async fn list(&self) -> Vec<Value> {
+    pub async fn list(&self) -> Option<Vec<Value>> {
         let secrets = built_in("Secret");
         let request = Request::list(&secrets, &self.parent.namespace).metadata_list().patience(Some(patience::PREVIEW));
-        let request = request.query("labelSelector", format!("{LABEL}={}", self.set_id));
-        self.api.list(&secrets, &request).await.unwrap_or_default()
+        let request = request.query("labelSelector", format!("{HISTORY_LABEL}={}", self.set_id));
+        self.api.list(&secrets, &request).await.ok()
     }
 
     /// Deletes those of the `listed` Secrets that no revision refers to.

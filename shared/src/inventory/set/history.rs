@@ -7,16 +7,6 @@ use super::Set;
 use super::lock::Lock;
 use crate::cluster::patience;
 use crate::inventory::history::{self, Ending, History, Revision, Storage};
-use crate::model::json::Json;
-use crate::model::marks::LOCK;
-
-/// What we leave in place of the lock. A release that keeps no history takes it for no lock and removes it, which is
-/// the only trace that such a run is sure to leave.
-const FREE: &str = "free";
-
-fn catch_up(history: &mut History, parent: &Value) {
-    history.catch_up(parent.annotation(LOCK).is_none());
-}
 
 impl Set {
     pub fn history(&self) -> History {
@@ -28,7 +18,8 @@ impl Set {
     }
 
     pub fn storage(&self) -> Storage<'_> {
-        Storage { api: &self.api, parent: &self.parent, set_id: &self.id }
+        let first_home = self.record.borrow().moved_from.clone();
+        Storage { api: &self.api, parent: &self.parent, set_id: &self.id, first_home }
     }
 
     /// The record's UID, if we hold its lock.
@@ -64,28 +55,19 @@ impl Set {
     pub fn history_of(parent: &Value) -> History {
         let mut history = History::read(parent);
         if Lock::on(parent).is_none_or(|lock| lock.is_abandoned()) {
-            catch_up(&mut history, parent);
+            history.catch_up();
         }
         history
-    }
-
-    /// `parent` is the record as it was before we took its lock.
-    pub(super) fn catch_up(&self, parent: Option<&Value>) {
-        parent.into_iter().for_each(|parent| self.edit_history(|history| catch_up(history, parent)));
     }
 
     pub(super) fn has_history(&self) -> bool {
         self.record.borrow().history != History::default()
     }
 
-    pub(super) fn no_lock(&self) -> Value {
-        if self.has_history() { FREE.into() } else { Value::Null }
-    }
-
     pub(super) async fn remove_history(&self) {
         if self.has_history() {
             let storage = self.storage();
-            storage.sweep(storage.list().await, &History::default()).await;
+            storage.sweep(storage.list().await.unwrap_or_default(), &History::default()).await;
         }
     }
 }

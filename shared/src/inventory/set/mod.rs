@@ -1,12 +1,11 @@
 //! An ApplySet: a ConfigMap that records which objects belong together, and the label on each of them.
 
-mod entries;
 mod history;
+mod label;
 mod lock;
-mod member;
+mod members;
 mod record;
 mod releases;
-mod replacing;
 
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
@@ -17,8 +16,10 @@ use tokio::sync::Mutex;
 use tokio::time::{Instant, sleep, timeout};
 
 use self::lock::{LEASE, Lock, RENEWAL};
-pub use self::record::{Member, Record};
-pub use self::releases::ListedRelease;
+pub use self::members::{Joining, MemberList};
+pub use self::record::{Member, Record, Replacing, id as set_id};
+pub use self::releases::{ListedRelease, ReleaseList};
+use super::history::History;
 use crate::cluster::{Api, DeleteOptions, Request};
 use crate::model::api_error::ApiError;
 use crate::model::catalog::{Resource, built_in};
@@ -33,18 +34,19 @@ use crate::rules::deletion::{Facts, Intent, Scope, may_delete};
 use crate::session::Session;
 
 /// Owns the members' label and the parent, so that a plain apply leaves them.
-const MANAGER: &str = "kubectl-lifecycle-applyset";
+pub const MANAGER: &str = "kubectl-lifecycle-applyset";
 const LOCK_POLL: Duration = Duration::from_millis(250);
 /// How long the last write of the record may hold up the exit.
 const RELEASE: Duration = Duration::from_secs(3);
 
 pub struct Set {
-    api: Rc<Api>,
+    pub(super) api: Rc<Api>,
     pub parent: ObjectId,
     pub id: String,
     /// As it should be; [`Set::save`] stores it.
-    record: RefCell<Record>,
-    passage: RefCell<releases::Passage>,
+    pub(super) record: Rc<RefCell<Record>>,
+    pub members: MemberList,
+    pub releases: ReleaseList,
     lock: Lock,
     /// Present while we hold the lock. Writes to the parent take turns on it.
     held: Mutex<Option<Held>>,
@@ -68,12 +70,14 @@ impl Set {
         let parent = ObjectId::new("", "ConfigMap", &api.connection.namespace, name);
         let id = record::id(name, &parent.namespace, &parent.kind);
         let renewed_at = Cell::new(SystemTime::now());
+        let record: Rc<RefCell<Record>> = Rc::default();
         Rc::new(Self {
             api,
             parent,
             id,
-            record: RefCell::default(),
-            passage: RefCell::default(),
+            members: MemberList::of(record.clone()),
+            releases: ReleaseList { record: record.clone(), passed: RefCell::default() },
+            record,
             lock: Lock::new(),
             held: Mutex::default(),
             renewed_at,
@@ -114,6 +118,11 @@ impl Set {
         Ok(())
     }
 
+    /// Forgets a record that is about to go with its namespace.
+    pub fn start_afresh(&self) {
+        self.record.take();
+    }
+
     /// Reads the record and takes the lock, waiting for another run to finish. A dry run only reads.
     pub async fn acquire(self: &Rc<Self>, session: &Session, create: bool) -> Result<(), Fatal> {
         self.lock(session, self.read().await?, create).await.map(drop)
@@ -127,8 +136,8 @@ impl Set {
         mut parent: Option<Value>,
         create: bool,
     ) -> Result<bool, Fatal> {
-        if session.settings.dry_run {
-            self.catch_up(parent.as_ref());
+        if session.settings.is_dry_run() {
+            self.edit_history(History::catch_up);
             return Ok(true);
         }
         let mut is_alone = parent.as_ref().and_then(Lock::on).is_none();
@@ -150,6 +159,7 @@ impl Set {
             if !is_taken && self.try_acquire(parent.as_ref()).await? {
                 self.api.events.done_waiting(&self.parent);
                 self.keep_renewing(session);
+                self.finish_move().await?;
                 return Ok(is_alone);
             }
             is_alone = false;
@@ -180,7 +190,8 @@ impl Set {
                 let version: String = locked.text("metadata.resourceVersion").into();
                 *self.held.lock().await =
                     Some(Held { uid: locked.uid().into(), version, stored, is_new: parent.is_none() });
-                self.catch_up(parent);
+                self.edit_history(History::catch_up);
+                self.record.borrow_mut().uid = Some(locked.uid().into());
                 self.renewed_at.set(started);
                 Ok(true)
             }
@@ -215,7 +226,7 @@ impl Set {
         let patch = changed.as_ref().map(|record| record.parent(&self.parent, &self.id)).transpose();
         let patch = patch.map_err(|error| Why::new(Reason::Refused, error.to_string()))?.unwrap_or_else(|| json!({}));
         loop {
-            let (started, lock) = (SystemTime::now(), if keep_lock { self.lock.renewed() } else { self.no_lock() });
+            let (started, lock) = (SystemTime::now(), if keep_lock { self.lock.renewed() } else { Value::Null });
             let parent = match self.api.json(&self.patch(patch.clone(), &held.version, lock)).await {
                 Ok(parent) => {
                     held.version = parent.text("metadata.resourceVersion").into();
@@ -260,12 +271,8 @@ impl Set {
     /// Stores the record and gives up the lock, even after a stop. A record that we made and never used is removed.
     pub async fn release(&self) {
         let release = async {
-            let is_unused = self
-                .held
-                .lock()
-                .await
-                .as_ref()
-                .is_some_and(|held| held.is_new && *self.record.borrow() == Record::default());
+            let is_unused =
+                self.held.lock().await.as_ref().is_some_and(|held| held.is_new && self.record.borrow().is_blank());
             if is_unused { self.remove().await } else { self.write(true, false).await }
         };
         let problem = match timeout(RELEASE, release).await {
@@ -286,7 +293,7 @@ impl Set {
         tokio::join!(self.delete_own(built_in("ConfigMap"), Rc::new(parent)), self.remove_history()).0
     }
 
-    async fn delete_own(&self, resource: Rc<Resource>, object: Rc<Value>) -> Result<(), Why> {
+    pub(super) async fn delete_own(&self, resource: Rc<Resource>, object: Rc<Value>) -> Result<(), Why> {
         let object = Item::of_live(resource, object);
         let permit = may_delete(Intent::Bookkeeping, &object, &Scope::default(), &Facts::default());
         match self

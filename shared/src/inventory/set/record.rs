@@ -20,7 +20,9 @@ use crate::model::object::ObjectId;
 
 const TOOLING: &str = "applyset.kubernetes.io/tooling";
 const TOOL: &str = "kubectl-lifecycle";
-const FORMAT: &str = "1";
+const FORMAT: &str = "2";
+/// It lacks the record's UID, the adoptions and the versions, which are then worked out as far as they can be.
+const FIRST_FORMAT: &str = "1";
 const MEMBERS: &str = "members.json.gz";
 /// Far above what a full ConfigMap of real members unpacks to.
 const LARGEST_UNPACKED: u64 = 64 << 20;
@@ -41,6 +43,9 @@ pub struct Member {
     /// No run has ended well since it joined.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub new: bool,
+    /// It existed before it joined.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub adopted: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -55,7 +60,20 @@ pub struct Record {
     pub releases: Vec<ListedRelease>,
     /// Members that may have been deleted, and not yet created again.
     pub replacing: BTreeMap<ObjectId, Replacing>,
+    /// The highest number of each versioned object, so that a name never comes to mean another content.
+    pub versions: BTreeMap<ObjectId, Version>,
     pub history: History,
+    /// The UID of the ConfigMap. Under another one, the record has been restored from a backup.
+    pub uid: Option<String>,
+    /// The namespace that the set was in before it was restored into this one.
+    pub moved_from: Option<String>,
+    /// Its members may still have the label that the set had there.
+    pub is_moving: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Version {
+    pub number: u64,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -78,6 +96,14 @@ struct Stored {
     releases: Vec<ListedRelease>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     replacing: Vec<Entry<Replacing>>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    versions: Vec<Entry<Version>>,
+    uid: Option<String>,
+    namespace: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    moved_from: Option<String>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    is_moving: bool,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -114,11 +140,11 @@ impl Record {
             Some(_) if tooling.split('/').next() != Some(TOOL) => {
                 return Err(format!("belongs to another tool ({tooling})"));
             }
-            Some(id) if id != set_id => return Err("is a copy of another set's record".into()),
+
             Some(_) => {}
         }
         let format = parent.text("data.format");
-        if format != FORMAT {
+        if ![FIRST_FORMAT, FORMAT].contains(&format) {
             return Err(format!("has format {format:?}, which this release cannot read; upgrade the plugins"));
         }
         let unpack = || -> Option<Stored> {
@@ -127,10 +153,80 @@ impl Record {
             GzDecoder::new(&packed[..]).take(LARGEST_UNPACKED).read_to_end(&mut text).ok()?;
             serde_json::from_slice(&text).ok()
         };
-        let Stored { members, generated, created_namespaces, made, releases, replacing } =
-            unpack().ok_or_else(|| damaged(parent))?;
-        let (members, generated, replacing) = (by_id(members), by_id(generated), by_id(replacing));
-        Ok(Self { members, generated, created_namespaces, made, releases, replacing, history: History::read(parent) })
+        let stored = unpack().ok_or_else(|| damaged(parent))?;
+        let mut record = Self {
+            members: by_id(stored.members),
+            generated: by_id(stored.generated),
+            created_namespaces: stored.created_namespaces,
+            made: stored.made,
+            releases: stored.releases,
+            replacing: by_id(stored.replacing),
+            versions: by_id(stored.versions),
+            history: History::read(parent),
+            uid: stored.uid,
+            moved_from: stored.moved_from,
+            is_moving: stored.is_moving,
+        };
+        if format == FIRST_FORMAT {
+            record.infer_adoptions();
+        }
+        let label = parent.label(SET_ID).unwrap_or_default();
+        if label != set_id {
+            let mut homes = stored.namespace.iter().chain(record.members.keys().map(|member| &member.namespace));
+            let former_home = homes.find(|home| id(parent.name(), home, "ConfigMap") == label).cloned();
+            let advice = "is a copy of another set's record\nDelete the copy with kubectl delete configmap, or choose another name.";
+            record.move_into(parent.namespace(), former_home.ok_or(advice)?);
+        }
+        if label != set_id || record.is_restored(parent) {
+            // Its members were restored with it, so their labels have to speak for them.
+            record.members.values_mut().for_each(|member| member.uid = None);
+        }
+        Ok(record)
+    }
+
+    fn infer_adoptions(&mut self) {
+        let has_only_installed = self.history.has_only_failed_to_install();
+        let adopted = std::mem::take(&mut self.history.adopted);
+        for (id, member) in &mut self.members {
+            member.adopted =
+                adopted.contains(id) || (member.new && !has_only_installed && self.history.last_good().is_none());
+        }
+    }
+
+    fn is_restored(&self, parent: &Value) -> bool {
+        let first_run = self.history.revisions.first().and_then(|first| first.time.parse::<jiff::Timestamp>().ok());
+        // Without a UID to go by, a ConfigMap that is younger than its own history gives it away. Clocks may differ.
+        let is_too_young =
+            |(created, first_run): (jiff::Timestamp, _)| created.duration_since(first_run).as_secs() > 300;
+        match &self.uid {
+            Some(uid) => uid != parent.uid(),
+            None => parent.time("metadata.creationTimestamp").zip(first_run).is_some_and(is_too_young),
+        }
+    }
+
+    /// What the set had outside its own namespace was not copied with it, and stays the original's.
+    fn move_into(&mut self, home: &str, former_home: String) {
+        fn moved<T>(all: &mut BTreeMap<ObjectId, T>, home: &str, former_home: &str) {
+            let own = std::mem::take(all).into_iter().filter(|(id, _)| id.namespace == former_home);
+            *all = own.map(|(id, value)| (ObjectId { namespace: home.into(), ..id }, value)).collect();
+        }
+        moved(&mut self.members, home, &former_home);
+        moved(&mut self.generated, home, &former_home);
+        moved(&mut self.versions, home, &former_home);
+        self.releases.retain(|release| release.namespace == former_home);
+        for release in &mut self.releases {
+            release.namespace = home.into();
+            release.followers.clear();
+        }
+        self.replacing.clear();
+        self.created_namespaces.clear();
+        self.moved_from = Some(former_home);
+        self.is_moving = true;
+    }
+
+    /// Whether it records nothing yet.
+    pub fn is_blank(&self) -> bool {
+        *self == Self { uid: self.uid.clone(), ..Self::default() }
     }
 
     /// The parent that holds this record.
@@ -142,6 +238,11 @@ impl Record {
             made: self.made.clone(),
             releases: self.releases.clone(),
             replacing: in_order(&self.replacing),
+            versions: in_order(&self.versions),
+            uid: self.uid.clone(),
+            namespace: Some(parent.namespace.clone()),
+            moved_from: self.moved_from.clone(),
+            is_moving: self.is_moving,
         };
         let mut packer = GzEncoder::new(Vec::new(), Compression::default());
         packer.write_all(&serde_json::to_vec(&stored)?)?;
@@ -187,7 +288,12 @@ mod tests {
             let id = ObjectId::new("apps", "Deployment", "shop", &format!("service-{:032x}", random.u128(..)));
             record.members.insert(
                 id,
-                Member { uid: Some(format!("{:036x}", random.u128(..))), keep: random.bool(), new: random.bool() },
+                Member {
+                    uid: Some(format!("{:036x}", random.u128(..))),
+                    keep: random.bool(),
+                    new: random.bool(),
+                    adopted: random.bool(),
+                },
             );
         }
         let parent = record.parent(&ObjectId::new("", "ConfigMap", "shop", "set"), "id").unwrap();

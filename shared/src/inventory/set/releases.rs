@@ -1,10 +1,12 @@
-//! A set and Helm: the releases of its stages, and the objects that it inherits from a release that it takes over.
+//! The Helm releases of a set's stages.
 
+use std::cell::RefCell;
 use std::collections::{BTreeSet, HashSet};
+use std::rc::Rc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Member, Set};
+use super::Record;
 use crate::model::object::ObjectId;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -28,26 +30,21 @@ impl ListedRelease {
     }
 }
 
-/// What only this run needs to know.
-#[derive(Default)]
-pub(super) struct Passage {
-    /// How many releases it has come by. They are the first in the record.
-    releases: usize,
-    /// The UIDs of the members that get their label only when the takeover ends.
-    inherited: HashSet<String>,
-    /// Those of them that the record did not have.
-    added: Vec<ObjectId>,
+pub struct ReleaseList {
+    pub(super) record: Rc<RefCell<Record>>,
+    /// How many releases this run has come by. They are the first in the record.
+    pub(super) passed: RefCell<usize>,
 }
 
-impl Set {
+impl ReleaseList {
     /// In the order of their stages, and then those that the stages have dropped.
-    pub fn releases(&self) -> Vec<ListedRelease> {
+    pub fn all(&self) -> Vec<ListedRelease> {
         self.record.borrow().releases.clone()
     }
 
     /// Lists the release of the stage at hand, before it is installed.
-    pub fn expect_release(&self, namespace: &str, name: &str, keep: bool) {
-        let (releases, passed) = (&mut self.record.borrow_mut().releases, &mut self.passage.borrow_mut().releases);
+    pub fn expect(&self, namespace: &str, name: &str, keep: bool) {
+        let (releases, passed) = (&mut self.record.borrow_mut().releases, &mut *self.passed.borrow_mut());
         let mut followers = BTreeSet::new();
         if let Some(at) = releases.iter().position(|it| it.is(namespace, name)) {
             followers = releases.remove(at).followers;
@@ -66,7 +63,7 @@ impl Set {
     }
 
     /// Its followers keep their place among the other releases.
-    pub fn forget_release(&self, namespace: &str, name: &str) {
+    pub fn forget(&self, namespace: &str, name: &str) {
         let releases = &mut self.record.borrow_mut().releases;
         let Some(at) = releases.iter().position(|it| it.is(namespace, name)) else { return };
         let followers = releases.remove(at).followers;
@@ -77,32 +74,10 @@ impl Set {
 
     /// Notes that these members come after the last release that the run has come by, and before any other.
     pub fn note_place(&self, ids: HashSet<&ObjectId>) {
-        let (record, passed) = (&mut *self.record.borrow_mut(), self.passage.borrow().releases);
+        let (record, passed) = (&mut *self.record.borrow_mut(), *self.passed.borrow());
         for (number, release) in (1..).zip(&mut record.releases) {
             release.followers.retain(|id| !ids.contains(id) && record.members.contains_key(id));
             release.followers.extend(ids.iter().filter(|_| number == passed).map(|id| (*id).clone()));
         }
-    }
-
-    /// Lists an object of a release that is being taken over, as a member of long standing.
-    pub fn inherit(&self, id: &ObjectId, uid: &str) {
-        let (members, passage) = (&mut self.record.borrow_mut().members, &mut *self.passage.borrow_mut());
-        passage.inherited.insert(uid.into());
-        passage.added.extend((!members.contains_key(id)).then(|| id.clone()));
-        let member: &mut Member = members.entry(id.clone()).or_default();
-        member.uid = Some(uid.into());
-    }
-
-    pub fn has_inherited(&self, uid: &str) -> bool {
-        self.passage.borrow().inherited.contains(uid)
-    }
-
-    pub fn is_inheriting(&self) -> bool {
-        !self.passage.borrow().inherited.is_empty()
-    }
-
-    /// For a takeover that ends before it has changed anything.
-    pub fn disinherit(&self) {
-        std::mem::take(&mut self.passage.borrow_mut().added).iter().for_each(|id| self.forget(id));
     }
 }

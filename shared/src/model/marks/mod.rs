@@ -29,6 +29,10 @@ pub const EDITION: &str = "kubectl-lifecycle/edition";
 pub const MANIFEST_DIGEST: &str = "kubectl-lifecycle/manifest";
 /// On an object with lists that a controller may add to: a digest of each as we last sent it.
 pub const LISTS: &str = "kubectl-lifecycle/lists";
+/// On a member that was replaced without its set: the UIDs that it had before.
+pub const REPLACES: &str = "kubectl-lifecycle/replaces";
+/// On an object that admission has rewritten: a digest of what we sent, together with what became of it.
+pub const REWRITTEN: &str = "kubectl-lifecycle/rewritten";
 /// On a Namespace that `--create-namespace` made for a set: the set's id.
 pub const CREATED_FOR: &str = "kubectl-lifecycle/created-for";
 /// On a set's record, while a run holds it.
@@ -184,7 +188,7 @@ fn refuse_unknown(object: &Value) -> Result<(), BadMark> {
             return Err(BadMark::new(key, "is not supported, and without it the manifest could overwrite live values"));
         }
         let ours = [WAVE, RECREATE, READY_WHEN, FAILED_WHEN, POINT_OF_NO_RETURN, keep::KEEP, RESTART_ON_CHANGE];
-        let written_by_us = [CREATED_FOR, LOCK, CONFIG_DIGEST, EDITION, MANIFEST_DIGEST, LISTS];
+        let written_by_us = [CREATED_FOR, LOCK, CONFIG_DIGEST, EDITION, MANIFEST_DIGEST, LISTS, REPLACES, REWRITTEN];
         if key.starts_with("kubectl-lifecycle/") && !ours.iter().chain(&written_by_us).any(|it| it == key) {
             return Err(BadMark::new(
                 key,

@@ -82,10 +82,7 @@ fn a_private_key_is_masked_plain_and_encoded() {
     for lead in ["", "\n", "{\"private_key\": \""] {
         let encoded = spelling::encoded(&format!("{lead}{KEY}"));
         let lines = Vec::from_iter(encoded.as_bytes().chunks(64).map(|line| str::from_utf8(line).unwrap()));
-        assert_eq!(
-            shown(&format!("key: |\n  {}\nport: 1", lines.join("\n  ")), &knowing(&[])),
-            "key: |\n  ***\nport: 1"
-        );
+        assert_eq!(shown(&format!("key: |\n  {}\nport: 1", lines.join("\n  ")), &knowing(&[])), "key: |\n***\nport: 1");
     }
     assert_eq!(knowing(&[]).redact(KEY.split_once('\n').unwrap().1), "***");
 

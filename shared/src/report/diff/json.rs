@@ -3,9 +3,9 @@
 use serde_json::{Value, json};
 
 use super::Review;
-use crate::change::outline::Entry;
 use crate::model::object::ObjectId;
 use crate::model::pace::give_way;
+use crate::plan::diff::ObjectDiff;
 
 /// `more`, with the object's identity and without the keys that have nothing to say.
 fn about(id: &ObjectId, mut more: Value) -> Value {
@@ -16,7 +16,7 @@ fn about(id: &ObjectId, mut more: Value) -> Value {
     more
 }
 
-fn change(entry: &Entry) -> Value {
+fn change(entry: &ObjectDiff) -> Value {
     let fields = entry.fields();
     let fields = fields.iter().map(|it| json!({"path": it.path.to_string(), "before": it.before, "after": it.after}));
     let along = Vec::from_iter(entry.takes_along.iter().map(|id| about(id, json!({"group": id.group}))));
@@ -35,25 +35,25 @@ fn change(entry: &Entry) -> Value {
     about(&entry.id, change)
 }
 
-pub(super) async fn object(Review { outline, context, is_validated }: &Review<'_>) -> Value {
+pub(super) async fn object(Review { diff, context, is_validated }: &Review<'_>) -> Value {
     let mut changes = Vec::new();
-    for entry in &outline.entries {
+    for entry in &diff.entries {
         give_way().await;
         changes.push(change(entry));
     }
-    let kept = outline
+    let kept = diff
         .kept
         .iter()
         .map(|(id, why)| about(id, json!({"group": id.group, "reason": why.reason.word(), "message": why.message})));
-    let edits = outline.hand_edits.iter().map(|(id, edit)| {
+    let edits = diff.hand_edits.iter().map(|(id, edit)| {
         about(id, json!({"group": id.group, "fields": edit.fields, "manager": edit.manager, "time": edit.time}))
     });
     let mut object = json!({
-        "digest": outline.digest(),
+        "digest": diff.digest,
         "context": context,
         "validated": is_validated,
-        "unchanged": outline.unchanged,
-        "takesOverHelm": outline.retired,
+        "unchanged": diff.unchanged,
+        "takesOverHelm": diff.retired,
         "kept": Vec::from_iter(kept),
         "addedByHand": Vec::from_iter(edits),
     });

@@ -2,8 +2,8 @@
 //! format anything nor mention anyone.
 
 use super::{Review, lines, remarks};
-use crate::change::outline::{Entry, Verb};
 use crate::model::pace::give_way;
+use crate::plan::diff::{ObjectDiff, Verb};
 use crate::report::text::escaped;
 
 /// GitHub's limit on a comment is in characters, of which none takes less than a byte.
@@ -26,7 +26,7 @@ fn code(text: &str) -> String {
     format!("<code>{safe}{}</code>", if text.chars().count() > LONGEST_TEXT { "…" } else { "" })
 }
 
-fn row(entry: &Entry) -> String {
+fn row(entry: &ObjectDiff) -> String {
     let is_grave = entry.verb <= Verb::Replace || entry.refusal.is_some();
     let action = if is_grave { format!("**{}**", entry.verb.word()) } else { entry.verb.word().into() };
     let remarks = Vec::from_iter(remarks(entry, 10).iter().map(|it| code(it))).join("<br>");
@@ -47,7 +47,7 @@ fn fitting(parts: &[String], room: usize) -> usize {
     parts.iter().take_while(fits).count()
 }
 
-fn folded(entry: &Entry, lines: &[String], shown: usize) -> String {
+fn folded(entry: &ObjectDiff, lines: &[String], shown: usize) -> String {
     let mut text = lines[..shown].join("\n");
     if shown < lines.len() {
         text += &format!("\n… {} more lines", lines.len() - shown);
@@ -59,8 +59,9 @@ fn folded(entry: &Entry, lines: &[String], shown: usize) -> String {
 
 /// Small diffs stay whole, and the large ones share what room is left. Also returns how many were shortened, and how
 /// many left out.
-async fn diffs(entries: &[&Entry], mut room: usize) -> (String, usize, usize) {
-    let hunks = |entry: &Entry| Vec::from_iter(lines::hunks(&entry.before, &entry.after).iter().map(|it| escaped(it)));
+async fn diffs(entries: &[&ObjectDiff], mut room: usize) -> (String, usize, usize) {
+    let hunks =
+        |entry: &ObjectDiff| Vec::from_iter(lines::hunks(&entry.before, &entry.after).iter().map(|it| escaped(it)));
     let mut all = Vec::new();
     for &entry in entries {
         give_way().await;
@@ -90,7 +91,7 @@ async fn diffs(entries: &[&Entry], mut room: usize) -> (String, usize, usize) {
 
 pub(super) async fn page(review: &Review<'_>) -> String {
     let caveat = if review.is_validated { "" } else { " Not validated by the server." };
-    let (counts, context, digest) = (review.counts(), code(review.context), review.outline.digest());
+    let (counts, context, digest) = (review.counts(), code(review.context), &review.diff.digest);
     let mut page = format!("**{counts}** in context {context}.{caveat}\n\nDigest: `{digest}`\n");
 
     let mut entries = Vec::from_iter(review.entries());

@@ -7,7 +7,7 @@ mod markdown;
 use serde_json::Value;
 
 use super::text::{Palette, Tone, escaped, escaped_json};
-use crate::change::outline::{Entry, Outline, Verb};
+use crate::plan::diff::{Diff, ObjectDiff, Verb};
 
 use crate::model::object::ObjectId;
 use crate::model::pace::give_way;
@@ -23,7 +23,7 @@ pub enum Format {
 }
 
 pub struct Review<'a> {
-    pub outline: &'a Outline,
+    pub diff: &'a Diff,
     pub context: &'a str,
     pub is_validated: bool,
 }
@@ -46,7 +46,7 @@ fn unified(id: &ObjectId, before: &Value, after: &Value, palette: Palette) -> Ve
 }
 
 /// What there is to know of an entry beside its fields.
-fn remarks(entry: &Entry, named: usize) -> Vec<String> {
+fn remarks(entry: &ObjectDiff, named: usize) -> Vec<String> {
     let along = first_few(entry.takes_along.iter().map(ObjectId::short), named);
     let all = [
         entry.refusal.as_ref().map(|failure| format!("REFUSED: {}", failure.why.message)),
@@ -70,34 +70,31 @@ impl Review<'_> {
     }
 
     /// Where nothing changes, what runs every time is only counted.
-    fn entries(&self) -> impl Iterator<Item = &Entry> {
-        let has_changes = self.outline.has_changes();
-        self.outline.entries.iter().filter(move |entry| has_changes || entry.refusal.is_some())
+    fn entries(&self) -> impl Iterator<Item = &ObjectDiff> {
+        let has_changes = self.diff.has_changes();
+        self.diff.entries.iter().filter(move |entry| has_changes || entry.refusal.is_some())
     }
 
     /// `2 to create, 1 to update, 14 unchanged`
     fn counts(&self) -> String {
-        let entries = &self.outline.entries;
+        let entries = &self.diff.entries;
         let verbs = [Verb::Create, Verb::Update, Verb::Replace, Verb::Prune, Verb::Run];
         let of_verb = |verb: Verb| (entries.iter().filter(|it| it.verb == verb).count(), format!("to {}", verb.word()));
         let refused = (entries.iter().filter(|it| it.refusal.is_some()).count(), "refused".into());
-        let all = verbs.map(of_verb).into_iter().chain([refused, (self.outline.unchanged, "unchanged".into())]);
+        let edited = (if self.diff.is_strict { self.diff.hand_edits.len() } else { 0 }, "edited by hand".into());
+        let all = verbs.map(of_verb).into_iter().chain([refused, edited, (self.diff.unchanged, "unchanged".into())]);
         let counts = all.filter(|(count, _)| *count > 0).map(|(count, what)| format!("{count} {what}"));
-        Vec::from_iter((!self.outline.has_changes()).then(|| "No changes".to_owned()).into_iter().chain(counts))
-            .join(", ")
+        Vec::from_iter((!self.diff.has_changes()).then(|| "No changes".to_owned()).into_iter().chain(counts)).join(", ")
     }
 
     fn notes(&self) -> Vec<String> {
-        let kept = self.outline.kept.iter().map(|(id, why)| format!("{id} stays: {}", why.message));
-        let edits = self.outline.hand_edits.iter().map(|(id, edit)| {
+        let kept = self.diff.kept.iter().map(|(id, why)| format!("{id} stays: {}", why.message));
+        let edits = self.diff.hand_edits.iter().map(|(id, edit)| {
             let fields = first_few(&edit.fields, 10);
             format!("{id} keeps what was added by hand: {fields} ({}, {})", edit.manager, edit.time)
         });
-        let retired = self
-            .outline
-            .retired
-            .iter()
-            .map(|name| format!("the Helm release {name} is taken over, and its records go"));
+        let retired =
+            self.diff.retired.iter().map(|name| format!("the Helm release {name} is taken over, and its records go"));
         retired.chain(kept).chain(edits).collect()
     }
 
@@ -137,7 +134,7 @@ impl Review<'_> {
             palette.paint(Tone::Heading, &self.counts()),
             escaped(self.context)
         ));
-        lines.push(format!("digest: {}", self.outline.digest()));
+        lines.push(format!("digest: {}", self.diff.digest));
         lines.join("\n")
     }
 }

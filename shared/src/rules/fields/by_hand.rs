@@ -27,6 +27,8 @@ pub fn hand_edits(manifest: &Value, live: &Value, after: &Value, manager: &str) 
     let edit = |entry: &Value| {
         let mut fields = Vec::new();
         collect(&FieldPath::default(), &entry["fieldsV1"], manifest, after, &mut fields);
+        // A restart is something that has happened, and no setting.
+        fields.retain(|field| !field.ends_with("/restartedAt"));
         HandEdit { fields, manager: entry.text("manager").into(), time: entry.text("time").into() }
     };
     entries(live).iter().filter(is_by_hand).map(edit).filter(|edit| !edit.fields.is_empty()).collect()

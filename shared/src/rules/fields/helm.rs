@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 use super::owners::{PATCH_MANAGER, entries, entries_patch, is_ours, takeover};
 use super::{Difference, comparable, differences};
 use crate::model::json::{self, Json};
+use crate::model::marks::LISTS;
 
 /// Helm 3 updates under this name, and Helm 4 applies under it.
 pub const MANAGER: &str = "helm";
@@ -68,13 +69,18 @@ pub fn release_patch(live: &Value, manager: &str) -> Option<Value> {
 
 /// The JSON patch that gives an object, whose content is again that of `before`, the owners that it had then.
 pub fn return_patch(live: &Value, before: &Value, manager: &str) -> Value {
-    let mut all: Vec<_> = entries(live).iter().filter(|it| !is_ours(it, manager) && !is_helms(it)).cloned().collect();
-    for entry in entries(before) {
-        if !all.iter().any(|other| ["manager", "operation", "subresource"].iter().all(|key| other[key] == entry[key])) {
-            all.push(entry.clone());
-        }
+    let is_twin = |a: &Value, b: &Value| ["manager", "operation", "subresource"].iter().all(|key| a[key] == b[key]);
+    let earlier = || entries(before).iter().filter(|entry| !entry.has("subresource"));
+    let is_newer =
+        |entry: &&Value| !is_ours(entry, manager) && !is_helms(entry) && !earlier().any(|old| is_twin(old, entry));
+    let all = Vec::from_iter(entries(live).iter().filter(is_newer).chain(earlier()).cloned());
+    let mut patch = entries_patch(live, &all);
+    if let (Some(steps), Some(digests)) = (patch.as_array_mut(), before.annotation(LISTS)) {
+        let mut annotations = live.at("metadata.annotations").clone();
+        annotations[LISTS] = digests.into();
+        steps.push(json!({"op": "add", "path": "/metadata/annotations", "value": annotations}));
     }
-    entries_patch(live, &all)
+    patch
 }
 
 /// The fields that someone else had set in `before`, and that Helm has since overwritten or removed.

@@ -1,5 +1,7 @@
 //! Field managers: whom we take over from, whose edits we correct, and with whom we are in conflict.
 
+use std::collections::BTreeMap;
+
 use serde_json::{Map, Value, json};
 
 use super::leftovers::Leftover;
@@ -199,4 +201,13 @@ pub fn is_deployer(name: &str, our_manager: &str) -> bool {
 /// Whether someone ran `kubectl edit`, `patch`, `set`, `scale` or the like.
 pub fn is_manual(manager: &str, by_update: bool) -> bool {
     by_update && is_kubectl(manager)
+}
+
+/// Whether the same managers own the same fields of both, the status aside.
+pub fn has_same_owners(one: &Value, other: &Value) -> bool {
+    fn owners(object: &Value) -> BTreeMap<(&str, &str), &Value> {
+        let own = entries(object).iter().filter(|entry| !entry.has("subresource"));
+        own.map(|entry| ((entry.text("manager"), entry.text("operation")), &entry["fieldsV1"])).collect()
+    }
+    owners(one) == owners(other)
 }

@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use crate::model::catalog::is_custom_group;
 use crate::model::json::{self, Json};
-use crate::model::marks::LISTS;
+use crate::model::marks::{LISTS, REPLACES, REWRITTEN};
 use crate::model::object::{ObjectId, split_api_version};
 
 const SERVER_METADATA: [&str; 8] = [
@@ -18,8 +18,10 @@ const SERVER_METADATA: [&str; 8] = [
     "uid",
 ];
 
-const BOOKKEEPING: [&str; 4] = [
+const BOOKKEEPING: [&str; 6] = [
     LISTS,
+    REPLACES,
+    REWRITTEN,
     "kubectl.kubernetes.io/last-applied-configuration",
     "deployment.kubernetes.io/revision",
     "deprecated.daemonset.template.generation",

@@ -56,7 +56,7 @@ pub struct Edge {
     pub reason: &'static str,
 }
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Graph {
     pub steps: Vec<Step>,
     pub edges: Vec<Edge>,

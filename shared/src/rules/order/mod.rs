@@ -42,7 +42,7 @@ pub struct Options {
 }
 
 /// For each item, the other items that matter to it.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Relations {
     /// The workloads behind a Service.
     pub backends: Group,
@@ -59,7 +59,7 @@ pub struct Relations {
     pub is_autoscaled: bool,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Order {
     pub graph: Graph,
     pub relations: Vec<Relations>,

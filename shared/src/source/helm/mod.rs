@@ -2,6 +2,7 @@
 
 mod mask;
 mod process;
+pub mod releases;
 mod rollback;
 mod values;
 

@@ -27,7 +27,7 @@ impl Helm {
         let template = [
             "--template={{if gt .Release.Version ",
             &since.to_string(),
-            r#"}}{{range .Release.Hooks}}{{if .LastRun.Timing}}{{printf "---\n%s\n" .Manifest}}{{end}}{{end}}{{end}}"#,
+            r#"}}{{range .Release.Hooks}}{{if .LastRun.Phase}}{{printf "---\n%s\n" .Manifest}}{{end}}{{end}}{{end}}"#,
         ];
         let command = arguments(&["get", "all", &template.concat()], namespace, &[&release.release]);
         Ok(unless_absent(self.run(&command).await)?.unwrap_or_default())

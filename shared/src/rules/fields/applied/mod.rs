@@ -7,6 +7,7 @@ use serde_json::{Map, Value};
 use super::merge::is_strategy;
 use super::owners::{has_former_managers, is_apply_by};
 use super::path::is_keyed_by;
+use super::rewritten::is_rewrite_of;
 use crate::model::catalog::is_custom_group;
 use crate::model::json::Json;
 use crate::model::marks::PART_OF;
@@ -27,7 +28,8 @@ pub fn is_applied(manifest: &Value, live: &Value, manager: &str) -> bool {
     let built_in = !is_custom_group(split_api_version(manifest.text("apiVersion")).0);
     entry["apiVersion"] == manifest["apiVersion"]
         && !has_former_managers(live)
-        && Walk { built_in, path: Vec::new() }.map(manifest, &entry["fieldsV1"], live)
+        && (Walk { built_in, path: Vec::new() }.map(manifest, &entry["fieldsV1"], live)
+            || is_rewrite_of(manifest, live))
 }
 
 struct Walk<'a> {

@@ -23,7 +23,7 @@ fn directory(name: &str) -> std::path::PathBuf {
 
 #[test]
 fn every_shipped_file_is_listed_and_compiles() {
-    assert_eq!(directory("shipped").read_dir().unwrap().count(), shipped::FILES.len());
+    assert_eq!(directory("shipped").read_dir().unwrap().count(), ["mod.rs"].len() + shipped::FILES.len());
     for rule in shipped::RULES.iter() {
         assert_eq!(Rule::compile(rule.definition.clone()).err(), None, "{:?}", rule.definition);
     }

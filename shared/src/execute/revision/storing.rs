@@ -1,0 +1,114 @@
+//! Stores the manifests of a run's revision.
+
+use futures::FutureExt;
+use serde_json::Value;
+use tokio::time::timeout;
+
+use super::{GRACE, Goal, manifests};
+use crate::cluster::Backoff;
+use crate::inventory::history::{Ending, History, Place, Snapshot};
+use crate::inventory::set::Set;
+use crate::plan::Log;
+use crate::plan::rollback::whole_snapshot;
+use crate::session::Session;
+
+#[derive(Default)]
+pub(super) struct Stored {
+    /// `None` if there was nothing to store.
+    pub place: Option<Result<Place, String>>,
+    /// The Secrets of the history, if some may have become needless.
+    pub listed: Vec<Value>,
+    /// The earlier state that has the same manifests.
+    pub repeated: Option<u64>,
+}
+
+pub(super) struct Storer<'a> {
+    pub session: &'a Session,
+    pub set: &'a Set,
+    pub goal: &'a Goal,
+    pub limit: Option<usize>,
+    pub log: &'a Log,
+    pub record_uid: &'a str,
+}
+
+impl Storer<'_> {
+    /// For the newest revision. With `is_again`, it has been stored once in vain.
+    pub async fn store(self, ending: Ending, is_again: bool) -> Stored {
+        let mut earlier = self.set.history();
+        let number = earlier.revisions.pop().map_or(0, |revision| revision.number);
+        let keeps_manifests = self.limit.unwrap_or(earlier.limit()) > 0;
+        let may_have_secrets = is_again
+            || earlier
+                .revisions
+                .iter()
+                .any(|revision| revision.place.is_some() || revision.outcome == Ending::Interrupted);
+        let list =
+            async { if may_have_secrets { self.set.storage().list().await.unwrap_or_default() } else { Vec::new() } };
+        let load = async {
+            let last_good = earlier
+                .last_good()
+                .filter(|_| keeps_manifests && ending.is_good() && self.goal.revision().is_none())?;
+            timeout(GRACE, whole_snapshot(self.set, last_good)).await.ok()?.ok()
+        };
+        let last_good = load.shared();
+        let store = async {
+            let snapshot = self.snapshot(ending, &earlier, last_good.clone()).await.filter(|_| keeps_manifests)?;
+            Some((self.store_making_room(number, &snapshot).await, snapshot))
+        };
+        let (stored, listed, last_good) = tokio::join!(store, list, last_good.clone());
+        let Some((place, mut snapshot)) = stored else { return Stored { listed, ..Stored::default() } };
+
+        // Applying the last good input again, say to repair it, makes no new state.
+        let home = &self.set.parent.namespace;
+        let has_unseen_change =
+            self.log.changes().iter().any(|change| !change.is_creation() && Snapshot::withholds(&change.item.id, home));
+        snapshot.withhold(home);
+        let is_repeated =
+            !has_unseen_change && last_good.is_some_and(|last_good| last_good.has_same_objects(&snapshot));
+        let repeated = earlier.last_good().filter(|_| is_repeated).map(|revision| revision.state);
+        Stored { place: Some(place), listed, repeated }
+    }
+
+    /// What is kept of the set. After a failure that is only the input's rollback hooks, for the way back from it.
+    async fn snapshot(
+        &self,
+        ending: Ending,
+        earlier: &History,
+        last_good: impl Future<Output = Option<Snapshot>>,
+    ) -> Option<Snapshot> {
+        let mut snapshot = self.goal.snapshot().clone();
+        snapshot.field_manager.clone_from(&self.session.settings.writing.manager);
+        match self.goal {
+            Goal::Revision(..) if ending.is_good() => Some(manifests::after_rollback(self.set, self.log, snapshot)),
+            Goal::Revision(..) => None,
+            Goal::Input(_) if ending.is_good() => {
+                Some(manifests::after_deploy(self.session, self.set, self.log, snapshot, earlier, last_good).await)
+            }
+            Goal::Input(_) => (snapshot.has_rollback_hooks() && ending != Ending::RolledBack).then_some(snapshot),
+        }
+    }
+
+    /// Where a quota is full, the oldest revisions give up their manifests, one at a time.
+    async fn store_making_room(&self, number: u64, snapshot: &Snapshot) -> Result<Place, String> {
+        let storage = self.set.storage();
+        // It takes the quota's controller a moment to count a deletion.
+        let mut backoff: Option<Backoff> = None;
+        loop {
+            let error = match storage.store(number, snapshot.clone(), self.record_uid).await {
+                Err(error) if error.quota_excess().is_some() => error,
+                outcome => return outcome.map_err(|error| error.to_string()),
+            };
+            if let Some(backoff) = &mut backoff
+                && backoff.again(GRACE).await
+            {
+                continue;
+            }
+            if !self.set.edit_history(History::drop_oldest_manifests) {
+                return Err(error.to_string());
+            }
+            self.set.save().await.map_err(|why| why.message)?;
+            storage.sweep(storage.list().await.unwrap_or_default(), &self.set.history()).await;
+            backoff = Some(Backoff::default());
+        }
+    }
+}

@@ -1,0 +1,92 @@
+//! The work of each command's phases.
+
+mod apply;
+mod delete;
+pub(super) mod preview;
+mod prune;
+mod undo;
+mod wait;
+
+use std::collections::HashSet;
+
+pub use self::apply::Applier;
+pub use self::delete::Remover;
+pub use self::undo::Restorer;
+pub use self::wait::{AbsenceWatcher, ReadinessWatcher};
+use super::verify::Standard;
+use super::{Execution, Worker, steps};
+use crate::inventory::set::{Joining, Set};
+use crate::model::error::Fatal;
+use crate::model::item::Role;
+use crate::model::json::Json;
+use crate::model::marks::CREATED_FOR;
+use crate::plan::{Record, Steps, Work};
+use crate::removal::Readings;
+use crate::rules::deletion::Intent;
+
+/// Does the work that every plan which changes the cluster may hold. The other workers leave that to it.
+pub struct Changer;
+
+impl Worker for Changer {
+    async fn work(&self, execution: &Execution<'_>, stage: Option<usize>, work: Work) -> Result<(), Fatal> {
+        match work {
+            Work::Steps(steps) => carry_out(execution, stage, &steps, &execution.readings()).await.map(drop),
+            Work::Verify => execution.verify(Standard::Exit).await.map(drop),
+            _ => unreachable!("a command's plans hold only what its worker does"),
+        }
+    }
+}
+
+/// Runs steps that write and delete, and keeps the set's record in line with them.
+async fn carry_out(
+    execution: &Execution<'_>,
+    stage: Option<usize>,
+    steps: &Steps,
+    readings: &Readings,
+) -> Result<Vec<Record>, Fatal> {
+    let session = execution.session;
+    if let Some(set) = execution.set {
+        session.attempt(record_members(set, steps)).await?;
+    }
+    execution.log.borrow_mut().has_begun |= !steps.items.is_empty();
+    execution.log.borrow_mut().kept.extend(steps.kept.iter().cloned());
+    let phase = execution.open(steps, readings);
+    steps::drive(&phase, steps::change).await;
+    if session.failed.get() {
+        session.stop.resume_after_failure();
+        steps::remove_hooks_after_failure(&phase).await;
+    }
+    let records = execution.close(stage, &phase);
+    // A member stays recorded until it is gone, so that a later run still waits for it.
+    for Record { item, .. } in records.iter().filter(|record| record.item.role == Role::Remove && record.is_gone) {
+        phase.batch().journal.end(&item.id).await;
+        if let Some(set) = execution.set {
+            set.members.forget(&item.id);
+        }
+    }
+    Ok(records)
+}
+
+/// Lists a phase's objects before any is written, so that a killed run leaves nothing that the set does not know.
+async fn record_members(set: &Set, steps: &Steps) -> Result<(), Fatal> {
+    if matches!(steps.terms.deletion.intent, Intent::Member | Intent::Prune | Intent::Undo) {
+        for (item, _) in &steps.kept {
+            set.leave_to_others(item).await?;
+        }
+    }
+    let mut joining = HashSet::new();
+    for (item, entry) in steps.entries().filter(|(item, _)| item.role == Role::Apply) {
+        if item.can_join() {
+            let live = entry.before.as_deref();
+            set.members.expect(&Joining { item, live, has_label: live.is_some_and(|live| set.has_marked(live)) });
+            joining.insert(&item.id);
+        } else if item.body.annotation(CREATED_FOR).is_some() && item.marks.create_only && item.origin.is_none() {
+            set.members.note_created_namespace(&item.id.name);
+        }
+    }
+    if steps.items.iter().any(|item| item.role == Role::Apply && !item.is_hook()) {
+        set.releases.note_place(joining);
+        set.save().await?;
+    }
+    Ok(())
+}

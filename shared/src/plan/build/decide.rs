@@ -1,0 +1,112 @@
+//! The one decider: what reading says is to be done to an object.
+
+use std::collections::HashSet;
+use std::rc::Rc;
+
+use serde_json::Value;
+
+use crate::model::item::{Item, Role};
+use crate::model::marks::Recreate;
+use crate::model::object::ObjectId;
+use crate::plan::facts::{Facts, Observed};
+use crate::plan::{Action, Decision, Entry, Forecast, Proof, Steps};
+use crate::rules::{fields, membership};
+use crate::write::replacement::{Grounds, ImmutableChange, evident_grounds, recreate_policy, silent_change};
+use crate::write::replicas;
+
+pub struct Decider<'a> {
+    pub steps: &'a Steps,
+    pub facts: &'a Facts,
+    /// What earlier phases write.
+    pub written: &'a HashSet<ObjectId>,
+}
+
+impl Decider<'_> {
+    pub fn decide(&self, at: usize) -> Entry {
+        let item = &self.steps.items[at];
+        if item.role != Role::Apply {
+            // Helm heeds none of our guards.
+            let proof = if self.steps.chart.is_some() { Proof::Validated } else { Proof::Read };
+            return Decision { proof, ..Decision::of(item) }.into();
+        }
+        let live = self.facts.live(&item.id).filter(|_| !item.has_generated_name());
+        let mut entry = Entry::from(Decision::unproved(item, live.cloned(), self.proof(at)));
+        entry.is_read = self.facts.doubt(&item.id).is_none();
+        entry.may_replace = recreate_policy(item, self.steps.terms.recreate) != Recreate::Never;
+        if let Some(live) = live {
+            (entry.action, entry.forecast) = self.compare(item, live);
+        }
+        entry
+    }
+
+    /// Whether the server can judge the item now, or only once something else has been written.
+    fn proof(&self, at: usize) -> Proof {
+        let Steps { items, order, .. } = self.steps;
+        let item = &items[at];
+        let is_to_come =
+            |id: &ObjectId| self.facts.lacks(id) || (id.is_crd() && self.facts.unserved.contains(&item.resource));
+        let needs = Vec::from_iter(
+            order.relations[at].prerequisites.iter().copied().filter(|&other| is_to_come(&items[other].id)),
+        );
+        let from_earlier = item.namespace_and_crd().find(|id| self.written.contains(id) && is_to_come(id));
+        let until = match needs.first().map(|&other| items[other].id.clone()).or(from_earlier) {
+            Some(id) => format!("{} is applied", id.short()),
+            None if self.written.contains(&item.id) && !item.is_hook() && item.reported => {
+                "an earlier stage has applied it".into()
+            }
+            None if matches!(self.facts.get(&item.id), Observed::Unknown(_)) => "it can be read".into(),
+            None => return Proof::Read,
+        };
+        Proof::Provisional { until, needs }
+    }
+
+    /// The action is an update whenever a write is needed, even one that the forecast knows to change no content.
+    fn compare(&self, item: &Item, live: &Rc<Value>) -> (Action, Forecast) {
+        let Steps { terms, chart, .. } = self.steps;
+        let is_from_helm = terms.takes_from_helm(item, live);
+        let live = &if is_from_helm { Rc::new(fields::helm::as_former(live)) } else { live.clone() };
+        let set = self
+            .facts
+            .set
+            .as_ref()
+            .filter(|set| item.can_join() && chart.is_none() && !membership::is_member(live, &set.id));
+        let evident = evident_grounds(item, terms.recreate, live);
+        let is_scaled = self.facts.autoscaled.contains(&item.id) && !terms.takes_replicas;
+        let body = replicas::body_for(item, live, &terms.manager, is_scaled);
+        let is_applied = item.marks.create_only || (chart.is_none() && fields::is_applied(&body, live, &terms.manager));
+        if is_applied && set.is_none() && evident.is_none() {
+            return (Action::Leave, Forecast { action: Action::Leave, after: None, frozen: None });
+        }
+        let after = match chart {
+            _ if item.marks.create_only => fields::comparable(live),
+            Some(upgrade) => upgrade.predict(item, live),
+            None => fields::predict(&body, live, &terms.manager, None),
+        };
+        let after = set.map(|set| membership::marked(&set.id, &set.parent, &item.id, &after)).unwrap_or(after);
+        let frozen = self.frozen_change(item, live, &after);
+        let may_replace = recreate_policy(item, terms.recreate) != Recreate::Never;
+        let foreseen = match evident.clone().or(frozen.clone().map(Grounds::Immutable)).filter(|_| may_replace) {
+            Some(grounds) => Action::Replace(grounds),
+            None if frozen.is_none() && fields::differences(&fields::comparable(live), &after).is_empty() => {
+                Action::Leave
+            }
+            None => Action::Update,
+        };
+        let action = match evident {
+            Some(grounds) => Action::Replace(grounds),
+            None if chart.is_some() => foreseen.clone(),
+            None => Action::Update,
+        };
+        (action, Forecast { action: foreseen, after: Some(Rc::new(after)), frozen })
+    }
+
+    fn frozen_change(&self, item: &Item, live: &Value, after: &Value) -> Option<ImmutableChange> {
+        let changed = fields::changed_frozen_fields(&item.id, live, after);
+        if changed.is_empty() {
+            let is_ours = self.steps.chart.is_none() && !item.marks.create_only;
+            return silent_change(&item.id, &item.body, live, &self.steps.terms.manager).filter(|_| is_ours);
+        }
+        let description = Vec::from_iter(changed.iter().map(|field| format!("{field} is immutable"))).join(", ");
+        Some(ImmutableChange { description, is_refused: false, remedy: None })
+    }
+}

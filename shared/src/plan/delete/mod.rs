@@ -1,0 +1,240 @@
+//! The plan of `ordered-delete`: the stages in reverse, each between its delete hooks.
+
+mod batches;
+pub mod remains;
+
+use std::collections::HashSet;
+use std::rc::Rc;
+
+use futures::future::join_all;
+
+use self::batches::Batch;
+use super::{HelmWork, InventoryWork, Plan, Planned, Steps, Work};
+use crate::cluster::store::{begin_reading, read_all};
+use crate::cluster::{Backoff, patience};
+use crate::inventory::set::Set;
+use crate::model::error::{Fatal, Why};
+use crate::model::item::{Item, Role};
+use crate::model::json::Json;
+use crate::model::lifecycle::Lifecycle;
+use crate::model::marks::{Keep, Marks, Moment};
+use crate::model::object::ObjectId;
+use crate::model::reason::Reason;
+use crate::removal::{Deletion, Inspector, Readings, Survey};
+use crate::rules::deletion::{Intent, Scope, release_id};
+use crate::rules::membership;
+use crate::source::Input;
+use crate::source::desired::Label;
+use crate::source::helm::Release;
+use crate::source::helm::releases::Releases;
+use crate::write::Terms;
+
+pub struct Deleter<'a> {
+    pub releases: Releases<'a>,
+    pub set: Option<&'a Set>,
+    pub wait: bool,
+}
+
+impl Deleter<'_> {
+    pub async fn plan(&self, input: &mut Input) -> Result<Planned, Fatal> {
+        let session = self.releases.session;
+        let batches = batches::gather(self.releases, input, self.set).await?;
+        let readings = Readings::new(&session.api);
+        let mut surveys = self.survey_all(&batches, &readings).await?;
+        session.events.warn_all(surveys.iter_mut().flat_map(|survey| std::mem::take(&mut survey.notices)));
+        if batches.iter().all(|batch| batch.resolved.items.is_empty() && batch.resolved.unserved.is_empty()) {
+            session.events.note("nothing to delete");
+        }
+        let mut unmanaged = Vec::new();
+        for release in batches.iter().zip(&surveys).filter_map(|(batch, survey)| batch.to_uninstall(survey)) {
+            unmanaged.extend(remains::of_release(self.releases, release).await?);
+        }
+        let mut plan = Plan::default();
+        // What members have made is written down while they are there to show it.
+        let made = surveys.iter().flat_map(|survey| survey.deletion.scope.own.iter().cloned()).collect();
+        self.add_inventory(&mut plan, None, InventoryWork::Note { members: Vec::new(), releases: Vec::new(), made });
+        let count = batches.iter().filter(|batch| batch.name.is_some()).count();
+        let mut index = count;
+        for batch in batches {
+            let mut survey = surveys.remove(0);
+            surveys.iter_mut().for_each(|later| survey.take_unlisted_from(later));
+            let label = batch.name.clone().map(|name| {
+                index -= 1;
+                Label { index, count, name: Some(name), timeout: batch.timeout }
+            });
+            self.add_batch(&mut plan, label.as_ref(), batch, survey, surveys.is_empty())?;
+        }
+        if !unmanaged.is_empty() {
+            plan.push(None, Work::Helm(Box::new(HelmWork::Remains(unmanaged))));
+        }
+        Ok(Planned { plan, readings })
+    }
+
+    /// The steps for shared objects that the other sets have left to this one meanwhile.
+    pub async fn plan_left_to_us(&self, items: Vec<Item>) -> Result<Planned, Fatal> {
+        let batch = Batch::of(items);
+        let mut backoff = Backoff::default();
+        loop {
+            let readings = Readings::new(&self.releases.session.api);
+            let survey = self.survey(&batch, &[], &Scope::default(), &readings).await?;
+            // Their records go just after they have let go.
+            if survey.kept.iter().all(|(_, why)| why.reason != Reason::Shared) || !backoff.again(patience::CACHES).await
+            {
+                let mut plan = Plan::default();
+                plan.push_steps(None, Steps::of_survey(survey, self.wait, self.terms())?);
+                return Ok(Planned { plan, readings });
+            }
+        }
+    }
+
+    fn terms(&self) -> Terms {
+        Terms::of(self.releases.session, Lifecycle::Remove, self.set)
+    }
+
+    fn release_id(&self, release: &Release) -> ObjectId {
+        release_id(self.releases.namespace(release), &release.release)
+    }
+
+    fn add_inventory(&self, plan: &mut Plan, label: Option<&Label>, work: InventoryWork) {
+        if self.set.is_some() {
+            plan.push(label, Work::Inventory(work));
+        }
+    }
+
+    /// An earlier stage can hold the Namespace of a later stage's kept object, and the other way round.
+    async fn survey_all(&self, batches: &[Batch], readings: &Readings) -> Result<Vec<Survey>, Fatal> {
+        let mut known = Scope::default();
+        known.listed.extend(batches.iter().flat_map(|batch| &batch.release).map(|release| self.release_id(release)));
+        begin_reading(&readings.store, batches.iter().flat_map(|batch| &batch.resolved.items));
+        loop {
+            let staying = known.staying.len();
+            let mut surveys = Vec::new();
+            for batch in batches {
+                let survey = self.survey(batch, &surveys, &known, readings).await?;
+                survey.kept.iter().for_each(|(item, _)| known.keep(item));
+                if let Some(release) = batch.release.as_ref().filter(|_| batch.to_uninstall(&survey).is_none()) {
+                    known.staying.insert(self.release_id(release));
+                }
+                surveys.push(survey);
+            }
+            if batches.len() <= 1 || known.staying.len() == staying {
+                return Ok(surveys);
+            }
+        }
+    }
+
+    /// Pairs each item with its live object, and sorts out those that stay. `earlier` stages go first.
+    async fn survey(
+        &self,
+        batch: &Batch,
+        earlier: &[Survey],
+        known: &Scope,
+        readings: &Readings,
+    ) -> Result<Survey, Fatal> {
+        let session = self.releases.session;
+        let mut seen = HashSet::new();
+        let items =
+            Vec::from_iter(batch.resolved.items.iter().filter(|item| !item.is_delete_hook() && seen.insert(&item.id)));
+        let mut deletion =
+            Deletion::new(session, if self.set.is_some() { Intent::Member } else { Intent::Named }, self.set);
+        deletion.scope.learn_from(known);
+        deletion.scope.listed.extend(earlier.iter().flat_map(Survey::existing).map(|item| item.id.clone()));
+        let going = earlier.iter().flat_map(Survey::existing).filter(|item| item.reported).chain(items.iter().copied());
+        deletion.scope.own.extend(going.filter(|_| self.set.is_some()).filter_map(|item| item.uid.clone()));
+        // Who owns data is asked beside the objects themselves, which saves a round trip.
+        let inspector = Inspector::new(session, readings, &deletion);
+        let mut namespaces = HashSet::new();
+        let one_each = items.iter().filter(|item| !batch.keep && namespaces.insert(&item.id.namespace));
+        let owners = join_all(one_each.map(|item| inspector.owned_data(deletion.intent, item)));
+        let (lives, _) = tokio::join!(read_all(&readings.store, items.iter().copied(), false), owners);
+        let doomed = items.into_iter().zip(lives?).map(|(item, live)| {
+            let item =
+                Item { role: Role::Remove, is_in_kept_stage: item.is_in_kept_stage || batch.keep, ..item.clone() };
+            let live = live.map(|live| self.set.map_or(live.clone(), |set| set.as_moved(live)));
+            let Some(live) = live.filter(|live| item.uid.as_deref().is_none_or(|uid| uid == live.uid())) else {
+                return Item { was: item.uid.clone(), uid: None, ..item };
+            };
+            let own = if item.origin.is_some() { (*item.marks).clone() } else { Marks::read_live(&live) };
+            let marks = Rc::new(Marks { keep: item.marks.keep.or(Keep::read(&live)), ..own });
+            Item { uid: Some(live.uid().into()), body: live, marks, ..item }
+        });
+        let mut survey = Survey::inspect(session, readings, deletion, doomed.collect()).await?.finish().await;
+        if let Some(id) = batch.helm_would_lose(&survey) {
+            survey.keep_all(&Why::new(
+                Reason::NeededByKept,
+                format!("its release stays, because helm would delete {id}"),
+            ));
+        }
+        Ok(survey)
+    }
+
+    fn add_batch(
+        &self,
+        plan: &mut Plan,
+        label: Option<&Label>,
+        batch: Batch,
+        mut survey: Survey,
+        is_last: bool,
+    ) -> Result<(), Fatal> {
+        let wait = self.wait || !is_last;
+        let removal = |survey: Survey, wait: bool| Steps::of_survey(survey, wait, self.terms());
+        let mut opening = Steps { unserved: batch.resolved.unserved.clone(), ..Steps::default() };
+        if let Some(release) = batch.to_uninstall(&survey).cloned() {
+            plan.push_steps(label, opening);
+            // Helm deletes a release's objects all at once, so its unlisted custom resources go first, while their
+            // operator runs.
+            let preview = removal(survey.split_off(|item| item.reported), wait)?;
+            plan.push_steps(label, removal(survey, true)?);
+            plan.push(label, Work::Helm(Box::new(HelmWork::Uninstall { release, wait, preview })));
+            return Ok(());
+        }
+        opening.notes.extend(batch.release.iter().map(|release| {
+            format!(
+                "the Helm release {} in namespace {} stays installed",
+                release.release,
+                self.releases.namespace(release)
+            )
+        }));
+        if label.is_some() || !opening.is_empty() {
+            plan.push(label, Work::Steps(Box::new(opening)));
+        }
+        // What stays for another set's sake is looked at again by the next run.
+        let for_good = || survey.kept.iter().filter(|(_, why)| why.reason != Reason::Shared);
+        let releases = batch.release.iter().filter(|_| for_good().count() == survey.kept.len());
+        let note = InventoryWork::Note {
+            members: for_good().map(|(item, _)| item.id.clone()).collect(),
+            releases: releases.map(|release| self.release_id(release)).collect(),
+            made: HashSet::new(),
+        };
+        self.add_inventory(plan, label, note);
+
+        // With nothing left to delete, the hooks have had their turn.
+        let has_work = survey.existing().any(|item| !item.is_hook());
+        let hooks = Vec::from_iter(batch.resolved.items.into_iter().filter(|item| has_work && item.is_delete_hook()));
+        let post_hooks = Steps::of_hooks(&hooks, Moment::PostDelete, self.terms())?;
+        let home = self.set.map(|set| ObjectId::of_namespace(&set.parent.namespace));
+        let needed: HashSet<_> = post_hooks.items.iter().flat_map(Item::namespace_and_crd).chain(home).collect();
+        let last = survey.split_off(|item| needed.contains(&item.id));
+        let is_shared = |(item, _): &mut (Item, Why)| {
+            item.id.is_namespace_or_crd()
+                && self.set.is_some_and(|set| !membership::other_sets(&item.body, &set.id).is_empty())
+        };
+        let shared = Vec::from_iter(survey.kept.extract_if(.., is_shared));
+
+        plan.push_steps(label, Steps::of_hooks(&hooks, Moment::PreDelete, self.terms())?);
+        plan.push_steps(label, removal(survey, wait || !last.doomed.is_empty() || !post_hooks.is_empty())?);
+        plan.push_steps(label, post_hooks);
+        if !shared.is_empty() {
+            self.add_inventory(plan, label, InventoryWork::Share(shared));
+        }
+        if is_last {
+            self.add_inventory(
+                plan,
+                label,
+                InventoryWork::Close { last: last.doomed.iter().map(|item| item.id.clone()).collect() },
+            );
+        }
+        plan.push_steps(label, removal(last, wait)?);
+        Ok(())
+    }
+}

@@ -1,0 +1,98 @@
+//! The fingerprint of a plan. It rests only on the manifests and on what get and list return, so that it is the same
+//! for everyone, and on masked objects, so that no Secret can be guessed from it.
+
+use serde_json::Value;
+use serde_json::json;
+use sha2::{Digest as _, Sha256};
+
+use super::{Verb, why_always_run};
+use crate::model::item::Item;
+use crate::model::json::{self, Json};
+use crate::model::marks::{CONFIG_DIGEST, EDITION, Recreate};
+use crate::model::mask::{KnownSecrets, masked, masked_pair};
+use crate::model::object::ObjectId;
+use crate::plan::{Action, Entry, InventoryWork, Plan, Steps, Work};
+use crate::rules::deletion::release_id;
+use crate::rules::fields::{self, Difference};
+use crate::session::Session;
+use crate::source::desired::DesiredStage;
+use crate::source::resolve::rough_id;
+use crate::write::replacement::recreate_policy;
+
+/// The hash of each change.
+#[derive(Default)]
+struct Hashes(Vec<[u8; 32]>);
+
+pub fn digest(plan: &Plan, session: &Session) -> String {
+    let mut hashes = Hashes::default();
+    for steps in plan.steps() {
+        for (item, entry) in steps.entries().filter(|(item, _)| item.reported) {
+            hashes.add(steps, item, entry, session.settings.deleting.options.orphan);
+        }
+        for hook in steps.chart.iter().flat_map(|chart| &chart.hooks) {
+            hashes.add_manifest(Verb::Run, &hook.id, &hook.body);
+        }
+    }
+    for phase in &plan.phases {
+        match &phase.work {
+            Work::Inventory(InventoryWork::Retire(takeover)) => {
+                hashes.add_manifest(Verb::Prune, &release_id("", &takeover.name), &Value::Null)
+            }
+            Work::Deferred(rest) => {
+                for document in rest.stages.iter().flat_map(DesiredStage::documents) {
+                    hashes.add_manifest(
+                        Verb::Create,
+                        &rough_id(document, &session.api.connection.namespace),
+                        &document.body,
+                    );
+                }
+            }
+            _ => {}
+        }
+    }
+    hashes.0.sort_unstable();
+    format!("{:x}", Sha256::digest(hashes.0.concat()))
+}
+
+/// What `--restart-on-change` writes follows from resource versions, so it counts only that it changes.
+fn record(Difference { path, before, after }: &Difference<'_>) -> Value {
+    let is_derived = path.keys().last().is_some_and(|key| [EDITION, CONFIG_DIGEST].contains(key));
+    if is_derived { json!([path.to_string()]) } else { json!([path.to_string(), before, after]) }
+}
+
+impl Hashes {
+    fn add(&mut self, steps: &Steps, item: &Item, entry: &Entry, orphans: bool) {
+        match (&entry.forecast.action, &entry.before, &entry.forecast.after) {
+            // What the last run left of it comes and goes.
+            _ if why_always_run(item).is_some() => self.add_manifest(Verb::Run, &item.id, &item.body),
+            (Action::Create, ..) => self.add_manifest(Verb::Create, &item.id, &item.body),
+            (Action::Delete, Some(live), _) => {
+                self.push(Verb::Prune, &item.id, json!([live.uid(), orphans, entry.passing_user.is_some()]))
+            }
+            (action @ (Action::Update | Action::Replace(_)), Some(live), Some(after)) => {
+                let is_replaced = matches!(action, Action::Replace(_));
+                let may_replace = recreate_policy(item, steps.terms.recreate) != Recreate::Never;
+                // Where only the server knows what is immutable, the permission to replace stands for the replacement.
+                let may_go = is_replaced || (may_replace && fields::frozen_fields(&item.id, live).is_none());
+                let (before, after) = masked_pair(&fields::comparable(live), after, &KnownSecrets::default());
+                let changed = Vec::from_iter(fields::differences(&before, &after).iter().map(record));
+                let verb = if is_replaced { Verb::Replace } else { Verb::Update };
+                self.push(verb, &item.id, json!([live.uid(), may_go, may_go && orphans, changed]));
+            }
+            _ => {}
+        }
+    }
+
+    fn add_manifest(&mut self, verb: Verb, id: &ObjectId, manifest: &Value) {
+        let mut manifest = masked(manifest, &KnownSecrets::default());
+        json::remove(&mut manifest, "metadata.annotations", EDITION);
+        json::remove(&mut manifest, "spec.template.metadata.annotations", CONFIG_DIGEST);
+        self.push(verb, id, manifest);
+    }
+
+    fn push(&mut self, verb: Verb, id: &ObjectId, mut detail: Value) {
+        detail.sort_all_objects();
+        let record = json!([verb.word(), id.group, id.kind, id.namespace, id.name, detail]);
+        self.0.push(Sha256::digest(record.to_string()).into());
+    }
+}

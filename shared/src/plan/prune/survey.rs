@@ -1,0 +1,146 @@
+//! Looks at a set's former members: once for the plan, and again when their turn has come.
+
+use std::collections::{HashMap, HashSet};
+
+use crate::cluster::store::{observe, read_all};
+use crate::inventory::lookup::live_members;
+use crate::inventory::set::Set;
+use crate::model::error::{Fatal, Why};
+use crate::model::item::{Item, Role};
+use crate::model::json::Json;
+use crate::model::lifecycle::Lifecycle;
+use crate::model::object::ObjectId;
+use crate::model::selector::Selector;
+use crate::model::text::bullets;
+use crate::model::workload::serves;
+use crate::removal::in_use::{Holders, Rollout, UserSearch};
+use crate::removal::{Deletion, Readings, Survey};
+use crate::rules::deletion::Intent;
+use crate::session::Session;
+
+pub struct Formers<'a> {
+    pub session: &'a Session,
+    pub set: &'a Set,
+    pub selector: Option<Selector>,
+    pub lifecycle: Lifecycle,
+    /// Everything that the input names, applied or not.
+    pub listed: HashMap<ObjectId, Item>,
+}
+
+impl Formers<'_> {
+    /// Whether the record lists anything that the input does not.
+    pub fn may_exist(&self) -> bool {
+        !self.set.members.prefixes().is_empty()
+            || self.set.members.all().iter().any(|(id, _)| !self.listed.contains_key(id))
+    }
+
+    /// The one answer to "who are the former members?". Those that no longer exist are forgotten.
+    pub async fn read(&self) -> Result<Vec<Item>, Fatal> {
+        let (mut formers, absent) = live_members(self.session, self.set, |id| !self.listed.contains_key(id)).await?;
+        let listed = self.uids_under_other_groups(&formers).await?;
+        for item in absent.into_iter().chain(formers.extract_if(.., |item| listed.contains(item.body.uid()))) {
+            self.set.members.forget(&item.id);
+        }
+        formers.retain(|item| {
+            self.selector.as_ref().is_none_or(|selector| selector.matches(item.body.at("metadata.labels")))
+        });
+        Ok(formers.into_iter().map(|item| Item { role: Role::Remove, ..item }).collect())
+    }
+
+    /// Two groups can serve one object, and the input may have moved it from one to the other.
+    async fn uids_under_other_groups(&self, formers: &[Item]) -> Result<HashSet<String>, Why> {
+        let names: HashSet<_> = formers.iter().map(|item| (&item.id.namespace, &item.id.name)).collect();
+        let namesakes = || self.listed.values().filter(|item| names.contains(&(&item.id.namespace, &item.id.name)));
+        let lives = read_all(&observe(&self.session.api, namesakes()), namesakes(), true).await?;
+        Ok(lives.iter().flatten().map(|live| live.uid().to_owned()).collect())
+    }
+
+    /// Sorts `formers` into those that may go and those that stay. `spared` are known to stay, and `gone` will have gone by then.
+    pub async fn survey(
+        &self,
+        formers: Vec<Item>,
+        spared: &[(Item, Why)],
+        gone: &[Item],
+        holders: Holders,
+        rollouts: HashMap<ObjectId, Rollout>,
+    ) -> Result<Survey, Fatal> {
+        let mut deletion = Deletion::new(self.session, Intent::Prune, Some(self.set));
+        if formers.is_empty() {
+            return Ok(Survey { deletion, ..Survey::default() });
+        }
+        // A rollback's prune heeds the stricter guards of an undo.
+        deletion.intent = if self.lifecycle.restores() { Intent::Undo } else { Intent::Prune };
+        let members =
+            Vec::from_iter(self.set.members.all().into_iter().map(|(id, _)| id).chain([self.set.parent.clone()]));
+        let going: HashSet<_> = formers.iter().chain(gone).map(|item| &item.id).collect();
+        deletion.scope.staying.extend(members.iter().filter(|id| !going.contains(id)).cloned());
+        deletion.scope.listed.extend(gone.iter().map(|item| item.id.clone()));
+        self.listed.values().filter(|item| !item.marks.ignored).for_each(|item| deletion.scope.keep(item));
+        spared.iter().for_each(|(item, _)| deletion.scope.keep(item));
+        let mut inspected = Survey::inspect(self.session, &Readings::new(&self.session.api), deletion, formers).await?;
+        let search = UserSearch {
+            session: self.session,
+            staying: self
+                .listed
+                .values()
+                .filter(|item| item.role != Role::Remove)
+                .chain(spared.iter().map(|(item, _)| item))
+                .collect(),
+            subject: self.set.parent.clone(),
+            near: members.into_iter().map(|id| id.namespace).collect(),
+            gone: gone.iter().map(|item| item.body.uid().to_owned()).collect(),
+            holders,
+            rollouts,
+        };
+        let unseen =
+            |why: Why| Fatal::failed(format!("nothing was pruned: cannot see what is still in use: {}", why.message));
+        search.spare_used(&mut inspected).await.map_err(unseen)?;
+        Ok(inspected.finish().await)
+    }
+
+    /// A renderer that died half-way gives valid input, and pruning by it would empty the cluster.
+    pub fn refuse_to_halve(&self, doomed: &[&Item]) -> Result<(), Fatal> {
+        let doomed = Vec::from_iter(doomed.iter().filter(|item| item.reported).map(|item| &item.id));
+        let members: HashMap<_, _> = self.set.members.all().into_iter().collect();
+        // What the input adds is not part of the set so far, even if a failed attempt has recorded it.
+        let before = members.iter().filter(|(id, member)| !(member.new && self.listed.contains_key(id))).count();
+        let unrecorded = self.listed.values().filter(|item| item.can_join() && !members.contains_key(&item.id));
+        let after = (members.len() + unrecorded.count()).saturating_sub(doomed.len());
+        if doomed.is_empty() || after * 2 >= before {
+            return Ok(());
+        }
+        Err(Fatal::failed(format!(
+            "nothing was pruned: it would leave {after} of the set's {before} members, less than half. The input lacks:{}\n\
+             If the input is complete, run again with --yes.",
+            bullets(doomed)
+        )))
+    }
+
+    /// A paused workload with no ready Pod is idle, and cannot stand in for what would be pruned.
+    pub async fn paused_workload(&self) -> Result<Option<&ObjectId>, Fatal> {
+        let is_paused = |item: &&Item| {
+            item.id.group == "apps" && item.body.flag("spec.paused") && item.body.at("spec.replicas") != 0
+        };
+        for item in self.listed.values().filter(|item| item.role != Role::Remove).filter(is_paused) {
+            let live = self.session.api.get(&item.resource, &item.id.namespace, &item.id.name).await?;
+            if live.is_none_or(|live| live.number("status.readyReplicas") == 0) {
+                return Ok(Some(&item.id));
+            }
+        }
+        Ok(None)
+    }
+}
+
+/// What is new to the set and idle has yet to show that it can take over from anything that runs.
+pub fn refuse_idle_successors(set: &Set, idle: &[(ObjectId, Why)], doomed: &[Item]) -> Result<(), Fatal> {
+    let is_new = |id: &ObjectId| !id.is_job() && set.members.get(id).is_some_and(|member| member.new);
+    let running = doomed.iter().find(|item| item.resource.is_custom() || serves(&item.id, &item.body));
+    match running.zip(idle.iter().find(|(id, _)| is_new(id))) {
+        Some((old, (new, why))) => Err(Fatal::failed(format!(
+            "nothing was pruned: {new} may be the successor of {}, and {}",
+            old.id.short(),
+            why.message
+        ))),
+        None => Ok(()),
+    }
+}

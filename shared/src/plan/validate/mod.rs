@@ -1,0 +1,155 @@
+//! Has the server judge a plan before anything is written, and tells final refusals from those that the run may cure.
+
+mod admission;
+mod reading;
+mod rights;
+mod server;
+
+use std::time::Duration;
+
+use futures::future::join_all;
+use tokio::time::timeout;
+
+pub use self::reading::judge_by_reading;
+pub use self::rights::refuse_missing_rights;
+pub use self::server::decide;
+use super::{Action, Decision, Plan, Planned, Proof, Steps, When, Work};
+use crate::cluster::patience;
+use crate::inventory::set::Set;
+use crate::model::api_error::ApiError;
+use crate::model::failure::Failure;
+use crate::model::item::Item;
+use crate::model::reason::Reason;
+use crate::removal::Readings;
+use crate::rules::cure::{self, Admission, Pending};
+use crate::session::Session;
+
+/// A later phase may be unreadable until an earlier one has repaired something, so it is given up on in time.
+const LONGEST_LOOK_AHEAD: Duration = Duration::from_secs(30);
+
+/// What the phases before one will have done.
+#[derive(Default)]
+struct Earlier {
+    /// Each with whether it exists now.
+    writes: Vec<(Item, bool)>,
+    /// A Helm release, whose hooks and operators may do anything.
+    release: Option<String>,
+}
+
+impl Earlier {
+    fn items(&self) -> impl Iterator<Item = &Item> {
+        self.writes.iter().map(|(item, _)| item)
+    }
+}
+
+/// The items that would be written and are not refused, each with whether it exists.
+fn writes(steps: &Steps) -> impl Iterator<Item = (&Item, bool)> {
+    let writes = steps.entries().filter(|(_, entry)| entry.writes() && entry.refusal().is_none());
+    writes.map(|(item, entry)| (item, entry.before.is_some()))
+}
+
+/// Has the server judge the entries that `is_wanted` and that it has not judged yet.
+pub async fn validate(session: &Session, set: Option<&Set>, planned: &mut Planned, is_wanted: fn(&Item) -> bool) {
+    let Planned { plan, readings } = planned;
+    let look_ahead = LONGEST_LOOK_AHEAD.min(session.deadline.time_left() / 4);
+    let asked = plan.steps().enumerate().map(async |(place, steps)| {
+        let patience = if place == 0 || session.settings.is_dry_run() { patience::UNTIL_DEADLINE } else { look_ahead };
+        timeout(patience, ask(session, set, readings, steps, is_wanted)).await.unwrap_or_else(|_| {
+            session
+                .events
+                .warn("the rest of the run takes too long to validate now; each part will be when its turn comes");
+            Vec::new()
+        })
+    });
+    let mut answers = join_all(asked).await.into_iter();
+    let mut earlier = Earlier::default();
+    for phase in plan.phases.iter_mut().filter(|phase| phase.when == When::Succeeded) {
+        let is_chart = matches!(phase.work, Work::Helm(_));
+        let Some(steps) = phase.work.steps_mut() else {
+            earlier.release = earlier.release.or(is_chart.then(|| "of an earlier stage".into()));
+            continue;
+        };
+        let answers = answers.next().unwrap_or_default();
+        let asked = Vec::from_iter(answers.iter().map(|(at, _)| *at));
+        answers.into_iter().for_each(|(at, decision)| steps.entries[at].adopt(decision));
+        let release = steps.chart.as_ref().map(|chart| (chart.name.clone(), chart.may_prepare_the_ground()));
+        if let Some((name, true)) = &release {
+            earlier.release = Some(name.clone());
+        }
+        defer_curable(session, steps, &asked, &earlier).await;
+        earlier.release = release.map(|(name, _)| name).or(earlier.release);
+        earlier.writes.extend(writes(steps).map(|(item, exists)| (item.clone(), exists)));
+    }
+}
+
+async fn ask(
+    session: &Session,
+    set: Option<&Set>,
+    readings: &Readings,
+    steps: &Steps,
+    is_wanted: fn(&Item) -> bool,
+) -> Vec<(usize, Decision)> {
+    let is_open = |&at: &usize| {
+        let (item, entry) = (&steps.items[at], &steps.entries[at]);
+        matches!(entry.proof, Proof::Unread | Proof::Read) && (entry.writes() || item.is_hook()) && is_wanted(item)
+    };
+    let open = Vec::from_iter((0..steps.items.len()).filter(is_open));
+    if open.is_empty() {
+        return Vec::new();
+    }
+    let batch = steps.batch(session, set.filter(|_| steps.chart.is_none()), readings);
+    join_all(
+        open.into_iter()
+            .map(async |at| (at, decide(batch.target(at), steps.chart.as_ref(), Some(patience::PREVIEW)).await)),
+    )
+    .await
+}
+
+async fn defer_curable(session: &Session, steps: &mut Steps, asked: &[usize], earlier: &Earlier) {
+    let refusals = Vec::from_iter(asked.iter().filter_map(|&at| Some((at, steps.entries[at].refusal()?.clone()))));
+    let is_denied =
+        refusals.iter().any(|(_, failure)| failure.answer.as_ref().is_some_and(|answer| answer.is_denial()));
+    let admission =
+        if is_denied { admission::read(&session.api, &steps.items, earlier).await } else { Admission::default() };
+    let cures = Vec::from_iter(
+        refusals
+            .iter()
+            .filter_map(|(at, failure)| Some((*at, cure(&steps.items[*at], failure, steps, earlier, &admission)?))),
+    );
+    for (at, until) in cures {
+        steps.entries[at].proof = Proof::Provisional { until, needs: Vec::new() };
+    }
+}
+
+/// What may lift a refusal, if anything may.
+fn cure(refused: &Item, failure: &Failure, steps: &Steps, earlier: &Earlier, admission: &Admission) -> Option<String> {
+    let answer = failure.answer.as_deref();
+    if answer.is_some_and(|answer| cure::is_beyond_cure(refused, answer)) {
+        return None;
+    }
+    let own =
+        writes(steps).map(|(item, exists)| Pending { item, exists, is_earlier: cure::goes_before(item, refused) });
+    let staged = earlier.writes.iter().map(|(item, exists)| Pending { item, exists: *exists, is_earlier: true });
+    let curer = staged.chain(own).find(|other| cure::could_cure(other, refused, answer, admission));
+    let by_release = || earlier.release.as_ref().map(|name| format!("the release {name} is installed"));
+    curer.map(|other| format!("{} is applied", other.item.id.short())).or_else(by_release)
+}
+
+/// Leaves to its turn each refusal that `may_pass`.
+pub fn defer_refusals(plan: &mut Plan, may_pass: fn(&Action, &Failure) -> bool) {
+    for entry in plan.steps_mut().flat_map(|steps| &mut steps.entries) {
+        if entry.refusal().is_some_and(|failure| may_pass(&entry.action, failure)) {
+            entry.proof = Proof::Provisional { until: "its turn".into(), needs: Vec::new() };
+        }
+    }
+}
+
+/// A real run has time to wait out what may pass by itself.
+pub fn is_passing(action: &Action, failure: &Failure) -> bool {
+    let answer = failure.answer.as_deref();
+    match action {
+        // What forbids a deletion now may be the very thing that the run replaces.
+        Action::Delete => !answer.is_some_and(ApiError::lacks_permission),
+        _ => failure.why.reason == Reason::InUse || answer.is_some_and(ApiError::is_no_verdict),
+    }
+}
