@@ -1,5 +1,6 @@
 //! Each layer imports only from those before it, and the first two do no I/O.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -70,5 +71,41 @@ fn the_model_and_the_rules_do_no_io() {
         for module in ["std::fs", "std::net", "std::process", "std::env", "tokio::net", "tokio::process", "hyper"] {
             assert!(!product.contains(&format!("{module}::")), "{} uses {module}", path.display());
         }
+    }
+}
+
+#[test]
+fn a_plan_is_built_without_waiting_for_anything() {
+    let builders =
+        Vec::from_iter(files().into_iter().filter(|(path, ..)| path.parent().unwrap().ends_with("plan/build")));
+    assert!(!builders.is_empty());
+    for (path, _, text) in builders {
+        assert!(!["async ", "Session", "Store"].iter().any(|word| text.contains(word)), "{}", path.display());
+    }
+}
+
+#[test]
+fn no_type_has_its_methods_in_more_than_three_files() {
+    let mut places: BTreeMap<(usize, String), BTreeSet<PathBuf>> = BTreeMap::new();
+    for (path, layer, text) in files() {
+        for header in text.lines().filter(|line| line.starts_with("impl")) {
+            let subject = header
+                .rsplit(" for ")
+                .next()
+                .unwrap()
+                .split_whitespace()
+                .find(|word| word.starts_with(char::is_uppercase));
+            let name = subject.unwrap_or_default().chars().take_while(|letter| letter.is_alphanumeric()).collect();
+            places.entry((layer, name)).or_default().insert(path.clone());
+        }
+    }
+    places.retain(|(_, name), files| !name.is_empty() && files.len() > 3);
+    assert!(places.is_empty(), "{places:#?}");
+}
+
+#[test]
+fn a_module_with_parts_is_a_mod_rs() {
+    for (path, ..) in files() {
+        assert!(!path.with_extension("").is_dir(), "{} belongs in its directory", path.display());
     }
 }

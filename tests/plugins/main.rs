@@ -13,6 +13,7 @@ mod faults;
 mod gone;
 mod harness;
 mod marks;
+mod plan;
 mod prune;
 mod ready;
 mod recreate;

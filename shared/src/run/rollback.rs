@@ -32,7 +32,8 @@ pub async fn run(session: &Session, settings: &ApplySettings, name: &str, to: Op
     let goal = Goal::Revision(Box::new(rollback.target.clone()), rollback.snapshot.clone());
     let recorder = Recorder::new(session, &set, settings, goal);
     let input = Input::default();
-    let planner = Planner::new(session, settings, &input, Some(&set));
+    let mut planner = Planner::new(session, settings, &input, Some(&set));
+    planner.resolver.keeps_rollback_hooks = true;
     let execution = Execution::new(session, Some(&set));
     let outcome = async {
         let mut question = vec![announce(session, settings, &set, &rollback)?];

@@ -26,7 +26,8 @@ fn the_plan_is_refused_once_the_input_or_the_cluster_has_moved() {
         let run = run.manifests(with(applied)).kubeconfig(proxy.kubeconfig()).run();
 
         run.assert_exit(1).assert_stderr("not the expected one").assert_stderr("Nothing was changed");
-        assert_eq!(proxy.count(Request::is_write), 0);
+        // The set's history lists the refusal.
+        assert_eq!(proxy.count(|request| request.is_write() && !request.path.ends_with("/configmaps/app")), 0);
     }
 }
 

@@ -46,7 +46,7 @@ fn a_parent_that_is_not_ours_or_cannot_be_read_is_refused() {
     prune(&ns, "", config_map("a")).assert_success();
     ns.patch(RECORD, json!({"binaryData": {"members.json.gz": "AAAA"}}));
     refused("damaged");
-    ns.patch(RECORD, json!({"data": {"format": "2"}}));
+    ns.patch(RECORD, json!({"data": {"format": "3"}}));
     refused("upgrade");
     ns.patch(RECORD, json!({}).annotation("applyset.kubernetes.io/tooling", "other/v1"));
     refused("other/v1");

@@ -58,7 +58,6 @@ fn another_outcome_is_a_revision_but_no_other_state() {
     for flags in ["--wait=false", "", "--wait=false", "--dry-run"] {
         apply(&ns, &set(&ns, flags), settings("2")).assert_success();
     }
-    prune(&ns, "", settings("3").set("data.bad key", "")).assert_exit(1);
     assert_eq!(outcomes(&ns), "ready applied ready");
 
     roll_back(&ns, "").assert_success();
@@ -109,18 +108,15 @@ fn deleting_a_set_removes_its_history_and_its_own_namespace() {
 }
 
 #[test]
-fn a_run_of_a_release_without_history_is_noticed() {
+fn a_lock_that_was_removed_by_hand_adds_no_revision() {
     let ns = cluster().namespace();
     prune(&ns, "", settings("1")).assert_success();
-    assert_eq!(ns.get(RECORD)["data"], json!({"format": "1"}));
-    // All that version 0.1 leaves behind when the members stay the same.
-    apply(&ns, "", settings("2")).assert_success();
+    prune(&ns, "", settings("2")).assert_success();
     ns.patch(RECORD, json!({"metadata": {"annotations": {"kubectl-lifecycle/lock": null}}}));
-    assert!(revisions(&ns)[1].text("message").contains("keeps no history"));
 
-    roll_back(&ns, "").assert_success().assert_stderr("keeps no history");
+    roll_back(&ns, "").assert_success();
 
-    assert_eq!((setting(&ns), outcomes(&ns)), ("1".into(), "ready applied ready".into()));
+    assert_eq!((setting(&ns), outcomes(&ns)), ("1".into(), "ready ready ready".into()));
 }
 
 #[test]

@@ -2,12 +2,14 @@
 
 mod history;
 mod losses;
+mod model;
 mod real;
 mod revisions;
 mod stages;
 mod targets;
 mod traps;
 mod undo;
+mod whole_set;
 
 use crate::prune::prune;
 use crate::support::*;

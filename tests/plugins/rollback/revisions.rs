@@ -86,7 +86,7 @@ fn a_damaged_history_stops_a_rollback_and_never_an_apply() {
     let target = format!("secret/{}", part.name());
     ns.patch(&*target, json!({"data": {"part": part.text("data.part")[..40]}}));
     refused("damaged");
-    ns.patch(&*target, json!({"stringData": {"format": "2"}}));
+    ns.patch(&*target, json!({"stringData": {"format": "3"}}));
     refused("upgrade");
     ns.delete(&*target);
     refused(&format!("{} is missing", part.name()));

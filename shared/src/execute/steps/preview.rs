@@ -37,7 +37,9 @@ pub(in crate::execute) async fn preview(phase: &PhaseRun<'_>) {
             phase.turn(at).set_fence(live);
         }
         let (outcome, why) = result_of(phase, entry);
-        if let (Some(after), None) = (entry.as_shown().after, entry.refusal()) {
+        let after =
+            if entry.is_validated() || entry.before.is_none() { entry.after.clone() } else { entry.before.clone() };
+        if let Some(after) = after.filter(|_| entry.refusal().is_none()) {
             phase.turn(at).advance(Progress::Applied(Write {
                 outcome,
                 before: entry.before.clone(),

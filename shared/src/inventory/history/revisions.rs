@@ -294,7 +294,7 @@ mod tests {
         history.write(&mut parent).unwrap();
         assert_eq!(History::read(&parent), history);
 
-        let newer = json!({"binaryData": {KEY: STANDARD.encode(pack(br#"{"format": "2"}"#).unwrap())}});
+        let newer = json!({"binaryData": {KEY: STANDARD.encode(pack(br#"{"format": "3"}"#).unwrap())}});
         let (unread, mut patch) = (History::read(&newer), json!({}));
         unread.write(&mut patch).unwrap();
         assert_eq!((unread.fault, patch), (Some(Fault::NewerFormat), json!({})));

@@ -4,13 +4,15 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use futures::future::join_all;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::cluster::{Api, Request};
+use crate::inventory::history;
 use crate::model::catalog::Resource;
 use crate::model::failure::Failure;
 use crate::model::item::Item;
 use crate::model::json::Json;
+use crate::model::object::RBAC_GROUP;
 use crate::model::reason::Reason;
 use crate::plan::{Action, Entry, Plan, Proof};
 use crate::rules::cure;
@@ -66,14 +68,28 @@ fn rights_for(item: &Item, entry: &Entry) -> Vec<Right> {
     verbs.iter().map(right).collect()
 }
 
+/// Whether writing an item may give the user more rights. An operator may do that for a new Namespace.
+fn may_grant(item: &Item, exists: bool, user: Option<&str>) -> bool {
+    let may_be_user = |subject: &Value| {
+        let namespace = subject["namespace"].as_str().unwrap_or(&item.id.namespace);
+        let account = format!("system:serviceaccount:{namespace}:{}", subject.text("name"));
+        subject["kind"] != "ServiceAccount" || user.is_none_or(|user| user == account)
+    };
+    let is_role = item.id.group == RBAC_GROUP && item.id.kind.ends_with("Role");
+    item.id.is_namespace()
+        || item.body.items("subjects").iter().any(may_be_user)
+        || (is_role && exists)
+        || (item.id.group != RBAC_GROUP && cure::acts_on_the_cluster(item))
+}
+
 /// Refuses the creations for which the user lacks a right, unless the run itself may bring it.
 pub async fn refuse_missing_rights(api: &Api, plan: &mut Plan) {
-    let may_grant = |(item, entry): (&Item, &Entry)| {
-        let binds_others = item.body.items("subjects").iter().any(|subject| subject["kind"] != "ServiceAccount");
-        entry.writes() && (item.id.is_namespace() || binds_others || cure::acts_on_the_cluster(item))
-    };
     let needed = BTreeSet::from_iter(plan.entries().flat_map(|(item, entry)| rights_for(item, entry)));
-    if needed.is_empty() || plan.entries().any(may_grant) || is_unrestricted(api).await {
+    if needed.is_empty() || is_unrestricted(api).await {
+        return;
+    }
+    let user = history::user(api).await;
+    if plan.entries().any(|(item, entry)| entry.writes() && may_grant(item, entry.before.is_some(), user.as_deref())) {
         return;
     }
     let answers = join_all(needed.iter().map(|right| is_denied(api, right))).await;

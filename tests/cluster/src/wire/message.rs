@@ -53,12 +53,19 @@ impl Request {
 
     /// A DELETE may carry the option in its body.
     pub fn is_dry_run(&self) -> bool {
-        self.parameter("dryRun").is_some() || (self.method == "DELETE" && self.json()["dryRun"][0].is_string())
+        let is_marked =
+            self.parameter("dryRun").is_some() || (self.method == "DELETE" && self.json()["dryRun"][0].is_string());
+        is_marked && !self.is_question()
+    }
+
+    /// Whether it asks who the user is or what they may do.
+    fn is_question(&self) -> bool {
+        self.path.contains("/selfsubject")
     }
 
     /// Whether it may change something; a dry run does not.
     pub fn is_write(&self) -> bool {
-        self.method != "GET" && !self.is_dry_run()
+        self.method != "GET" && !self.is_dry_run() && !self.is_question()
     }
 
     pub(crate) fn read(from: &mut impl BufRead) -> io::Result<Self> {
