@@ -191,6 +191,22 @@ fn pods_that_started_with_the_abandoned_configuration_are_restarted() {
 }
 
 #[test]
+fn a_workload_that_comes_before_its_configuration_is_restarted_after_it() {
+    let ns = cluster().namespace();
+    let web = deployment("web").container("envFrom", json!([{"configMapRef": {"name": "settings", "optional": true}}]));
+    for value in ["1", "2"] {
+        prune(&ns, "--restart-on-change", [web.clone(), settings(value).annotation("kubectl-lifecycle/wave", "1")])
+            .assert_success();
+    }
+    let history = ns.record(["deployments"]);
+
+    roll_back(&ns, "").assert_success().assert_result("deployment.apps/web", "restored");
+
+    let restarted = history.first("deployment/web", |web| web.at("spec.template").to_string().contains("restartedAt"));
+    assert!(ns.get("configmap/settings").revision() < restarted);
+}
+
+#[test]
 fn a_versioned_name_always_means_one_content() {
     let ns = cluster().namespace();
     let deploy = |value: &str| {
@@ -234,13 +250,14 @@ fn rollback_hooks_run_only_for_the_stages_that_were_changed() {
 #[test]
 fn an_undo_gives_back_what_a_controller_had_filled_in() {
     let ns = cluster().namespace();
-    let placeholder = settings("");
-    apply(&ns, "", [placeholder.clone(), config_map("other")]).assert_success();
-    ns.kubectl(r#"patch configmap settings --field-manager injector -p {"data":{"key":"filled"}}"#);
+    let with_key = |key: &str| secret("tls").set("stringData.key", key);
+    apply(&ns, "", with_key("")).assert_success();
+    ns.kubectl(r#"patch secret tls --field-manager injector -p {"stringData":{"key":"filled"}}"#);
+    let filled = ns.get("secret/tls")["data"].clone();
 
-    let run = apply(&ns, &format!("{ATOMIC} --force-conflicts"), [settings("ours"), failing_job()]);
+    let run = apply(&ns, &format!("{ATOMIC} --force-conflicts"), [with_key("ours"), failing_job()]);
     assert_last_line(run.assert_exit(1), "and rolled back");
-    apply(&ns, "", placeholder).assert_success();
+    apply(&ns, "", with_key("")).assert_success();
 
-    assert_eq!(setting(&ns), "filled");
+    assert_eq!(ns.get("secret/tls")["data"], filled);
 }

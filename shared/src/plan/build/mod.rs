@@ -105,7 +105,7 @@ impl Builder<'_> {
             plan.push_steps(None, steps);
         }
         if self.terms.lifecycle == Lifecycle::Rollback {
-            restarts::add(&mut plan, self.facts);
+            restarts::add(&mut plan, self.facts, self.wait)?;
         }
         Ok(plan)
     }
