@@ -47,7 +47,7 @@ fn grouped(flag: Arg) -> Arg {
 fn contradictions(command: Command, arguments: &[OsString]) -> Vec<String> {
     let connection = ConnectionFlags::augment_args(Command::new("connection"));
     let single = || connection.get_arguments().filter(|arg| matches!(arg.get_action(), ArgAction::Set));
-    let gathering = command.mut_args(|arg| match single().any(|it| it.get_id() == arg.get_id()) {
+    let gathering = command.mut_args(|arg| match single().any(|flag| flag.get_id() == arg.get_id()) {
         true => arg.action(ArgAction::Append).overrides_with(Resettable::Reset),
         false => arg,
     });

@@ -115,7 +115,7 @@ impl Reader<'_> {
                 flags
                     .kustomize
                     .iter()
-                    .map(|it| it.display().to_string())
+                    .map(|directory| directory.display().to_string())
                     .chain(flags.filename.clone())
                     .collect::<Vec<String>>()
                     .join(", ")

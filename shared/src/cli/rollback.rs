@@ -11,7 +11,7 @@ use crate::plan::RevisionSettings;
 const LONGEST_MESSAGE: usize = 1000;
 
 fn above_zero(text: &str) -> Result<Duration, String> {
-    Some(parse_duration(text)?).filter(|it| !it.is_zero()).ok_or_else(|| "it must be above 0".into())
+    Some(parse_duration(text)?).filter(|duration| !duration.is_zero()).ok_or_else(|| "it must be above 0".into())
 }
 
 fn shortened(text: &str) -> Result<String, String> {

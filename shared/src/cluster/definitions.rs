@@ -32,7 +32,7 @@ impl Api {
             let names = ["kind", "plural", "singular"].map(|key| crd.at("spec.names").text(key));
             // One that was never established has never had an object.
             if crd.condition_with("Established", "True").is_some()
-                && names.iter().any(|it| it.eq_ignore_ascii_case(kind))
+                && names.iter().any(|name| name.eq_ignore_ascii_case(kind))
             {
                 return Ok(Some(crd.name().into()));
             }

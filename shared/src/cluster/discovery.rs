@@ -74,7 +74,8 @@ fn add_group(catalog: &mut Catalog, discovered: APIGroupDiscovery) {
             continue;
         }
         for entry in served.resources {
-            let Some(kind) = entry.response_kind.and_then(|it| it.kind).filter(|kind| !kind.is_empty()) else {
+            let Some(kind) = entry.response_kind.and_then(|response| response.kind).filter(|kind| !kind.is_empty())
+            else {
                 continue;
             };
             let (plural, namespaced) =

@@ -47,7 +47,9 @@ impl Subject {
         let (Self::Named(id), Ok(Status { kind, status, details })) = (self, serde_json::from_slice(answer)) else {
             return false;
         };
-        kind == "Status" && status == "Success" && details.is_none_or(|it| it.name.is_empty() || it.name == id.name)
+        kind == "Status"
+            && status == "Success"
+            && details.is_none_or(|details| details.name.is_empty() || details.name == id.name)
     }
 }
 

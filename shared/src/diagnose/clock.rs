@@ -31,7 +31,9 @@ impl Clock {
         let Some(live) = &subject.live else { return };
         self.note(live);
         let created = live.time("metadata.creationTimestamp");
-        created.and_then(|time| time.checked_add(subject.stalled).ok()).into_iter().for_each(|stamp| self.reach(stamp));
+        if let Some(stamp) = created.and_then(|time| time.checked_add(subject.stalled).ok()) {
+            self.reach(stamp);
+        }
     }
 
     fn reach(&mut self, stamp: Timestamp) {

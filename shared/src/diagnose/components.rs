@@ -143,7 +143,7 @@ impl Components {
         match (state, crashes.first()) {
             // A standby that crashes does no harm while another holds the lease.
             (_, Some((pod, crash)))
-                if state.is_some_and(|it| it != LeaseState::Held) || crashes.len() == pods.len() =>
+                if state.is_some_and(|lease| lease != LeaseState::Held) || crashes.len() == pods.len() =>
             {
                 let evidence = format!("its Pod {} in {SYSTEM} is in a crash loop", pod.name());
                 let Cause { why, .. } = fault(part.restarting.clone(), "keeps restarting", &evidence);

@@ -132,7 +132,8 @@ impl Facts {
     }
 
     pub(super) fn is_complete(&self) -> bool {
-        let is_answered = |query: &Query| self.answers.get(query).is_some_and(|it| !matches!(it, Answer::Unknown));
+        let is_answered =
+            |query: &Query| self.answers.get(query).is_some_and(|answer| !matches!(answer, Answer::Unknown));
         self.asked
             .borrow()
             .keys()
@@ -223,7 +224,7 @@ fn selectors(subjects: &[Subject]) -> HashMap<String, String> {
         }
         let own = subject.live.iter().filter(|_| !subject.resource.is_custom());
         let workloads = if groups.insert(subject.workloads.as_ptr()) { &subject.workloads[..] } else { &[] };
-        for object in own.chain(workloads.iter().map(|(_, live)| live)).filter(|it| it.has("spec.selector")) {
+        for object in own.chain(workloads.iter().map(|(_, live)| live)).filter(|holder| holder.has("spec.selector")) {
             let selector = object.at("spec.selector");
             namespaces.entry(object.namespace()).or_default().push(selector.get("matchLabels").unwrap_or(selector));
         }

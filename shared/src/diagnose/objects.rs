@@ -41,7 +41,9 @@ impl Objects {
         keys.extend(object.entries("metadata.labels").map(label));
         keys.extend(ownership::links(&object).into_iter().map(Key::Relative));
         keys.extend(
-            object.get("involvedObject").map(|it| Key::About(ownership::link(it.text("kind"), it.text("name")))),
+            object
+                .get("involvedObject")
+                .map(|involved| Key::About(ownership::link(involved.text("kind"), involved.text("name")))),
         );
         keys.extend(failed_pull(&object).map(|(image, _)| Key::Image(image.into())));
         keys.into_iter().for_each(|key| self.index.entry(key).or_default().push(self.all.len()));
@@ -67,7 +69,7 @@ impl Objects {
 
     /// Those that have all of these labels.
     pub(super) fn labelled(&self, labels: &Value) -> impl Iterator<Item = &Value> + use<'_> {
-        let having = labels.as_object().into_iter().flatten().map(|it| self.find(&label(it)));
+        let having = labels.as_object().into_iter().flatten().map(|pair| self.find(&label(pair)));
         let (rarest, selector) = (having.min_by_key(ExactSizeIterator::len), Selector::from_labels(labels));
         rarest.into_iter().flatten().filter(move |object| selector.matches(object.at("metadata.labels")))
     }

@@ -71,13 +71,13 @@ pub async fn verify(
         .iter()
         .flat_map(|evidence| records[evidence.records.clone()].iter().map(move |record| Claim { evidence, record }));
     let latest: HashMap<_, _> = all
-        .filter(|it| it.record.item.reported || it.record.outcome.is_some())
-        .map(|it| (&it.record.item.id, it))
+        .filter(|claim| claim.record.item.reported || claim.record.outcome.is_some())
+        .map(|claim| (&claim.record.item.id, claim))
         .collect();
     let mut claims: Vec<_> = latest.into_values().filter(Claim::is_lasting).collect();
     claims.sort_by_key(|claim| &claim.record.item.id);
     // A run that waits for nothing promises only that its writes were accepted, and their answers show that.
-    let only_writes = records.iter().all(|it| !it.was_awaited && it.item.role == Role::Apply);
+    let only_writes = records.iter().all(|record| !record.was_awaited && record.item.role == Role::Apply);
     let last_active = evidence.iter().filter_map(|phase| phase.last_active).max().filter(|_| !only_writes);
     let mut doubts_all = standard == Standard::Prune;
     loop {
@@ -190,7 +190,7 @@ impl Claim<'_> {
             Readiness::Idle(why) if is_for_prune && is_down() => Standing::Unready(why),
             Readiness::Idle(why) => Standing::Idle(why),
             _ if serves(&item.id, &live)
-                && write.as_ref().is_some_and(|it| readiness::wants_pods(&it.after))
+                && write.as_ref().is_some_and(|write| readiness::wants_pods(&write.after))
                 && live.at("spec.replicas") == 0 =>
             {
                 Standing::Idle(Why::new(Reason::Idle, "it has been scaled to zero"))

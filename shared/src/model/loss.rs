@@ -60,7 +60,7 @@ fn counted<'a>(words: impl Iterator<Item = &'a str>) -> BTreeMap<&'a str, usize>
 }
 
 fn heading(losses: &[Loss]) -> String {
-    let deeds = counted(losses.iter().map(|loss| loss.verb)).into_iter().map(|(verb, count)| {
+    let actions = counted(losses.iter().map(|loss| loss.verb)).into_iter().map(|(verb, count)| {
         let noun = match verb {
             "uninstall" => "Helm release",
             "roll back" => "set",
@@ -68,14 +68,14 @@ fn heading(losses: &[Loss]) -> String {
         };
         format!("{verb} {count} {noun}{}", if count == 1 { "" } else { "s" })
     });
-    let deeds = match &Vec::from_iter(deeds)[..] {
+    let actions = match &Vec::from_iter(actions)[..] {
         [first @ .., last] if !first.is_empty() => format!("{} and {last}", first.join(", ")),
         all => all.concat(),
     };
     match losses.iter().filter(|loss| loss.weight == Weight::Data).count() {
-        0 => format!("This will {deeds}:"),
-        1 => format!("This will {deeds}; 1 holds data:"),
-        count => format!("This will {deeds}; {count} hold data:"),
+        0 => format!("This will {actions}:"),
+        1 => format!("This will {actions}; 1 holds data:"),
+        count => format!("This will {actions}; {count} hold data:"),
     }
 }
 

@@ -114,9 +114,9 @@ pub async fn preview(
         Some(_) => [Moment::PreUpgrade, Moment::PostUpgrade],
         None => [Moment::PreInstall, Moment::PostInstall],
     };
-    let hooks = documents.extract_if(.., |it| it.body.annotation("helm.sh/hook").is_some()).collect();
+    let hooks = documents.extract_if(.., |document| document.body.annotation("helm.sh/hook").is_some()).collect();
     let mut hooks = recognise(resolver, hooks, namespace).await?;
-    hooks.retain(|item| item.marks.hook.iter().any(|hook| moments.iter().any(|it| hook.runs_at(*it))));
+    hooks.retain(|item| item.marks.hook.iter().any(|hook| moments.iter().any(|moment| hook.runs_at(*moment))));
 
     let mut items = resolver.for_release(namespace).resolve(documents).await?.items;
     // Helm installs a chart's crds/ once, and never touches them again.
@@ -171,7 +171,8 @@ async fn recognise(resolver: &Resolver<'_>, documents: Vec<Document>, namespace:
 
 /// The start of a rendered chart, up to its first template.
 fn crds_directory(rendered: &[u8]) -> &[u8] {
-    let is_template = |line: &[u8]| line.starts_with(b"# Source: ") && line.windows(11).any(|it| it == b"/templates/");
+    let is_template =
+        |line: &[u8]| line.starts_with(b"# Source: ") && line.windows(11).any(|window| window == b"/templates/");
     let lines = rendered.split_inclusive(|byte| *byte == b'\n');
     &rendered[..lines.take_while(|line| !is_template(line)).map(<[u8]>::len).sum()]
 }

@@ -39,14 +39,17 @@ impl Inspector<'_> {
         };
         let store = Store::new(self.session.api.clone());
         let lists = try_join_all(kinds.iter().map(async |kind| {
-            let look =
-                |view: &View<'_>| Ok(Blocked::unless_forbidden(view.metadata(kind, namespace))?.map(|it| it.objects()));
+            let look = |view: &View<'_>| {
+                Ok(Blocked::unless_forbidden(view.metadata(kind, namespace))?.map(|collection| collection.objects()))
+            };
             self.read_or_excuse(intent, id, &kind.qualified_plural(), self.read(&store, id, look)).await
         }));
         let (mut contents, mut hidden) = (Vec::new(), Vec::new());
         for (kind, list) in kinds.iter().zip(lists.await?) {
             match list {
-                Some(Some(objects)) => contents.extend(objects.into_iter().map(|it| Item::of_live(kind.clone(), it))),
+                Some(Some(objects)) => {
+                    contents.extend(objects.into_iter().map(|object| Item::of_live(kind.clone(), object)))
+                }
                 Some(None) => hidden.push(kind.qualified_plural()),
                 None => {}
             }
@@ -91,8 +94,8 @@ impl Inspector<'_> {
         let tenants = facts.tenants(&scope);
         let tenants =
             (!tenants.is_empty()).then(|| format!("deleting {object} also deletes {}", tenants.join(" and ")));
-        let data = facts.lasting_contents().filter(|it| it.may_hold_data() && !scope.listed.contains(&it.id));
-        let data = Some(bullets(data.map(|it| &it.id))).filter(|names| !names.is_empty());
+        let data = facts.lasting_contents().filter(|inner| inner.may_hold_data() && !scope.listed.contains(&inner.id));
+        let data = Some(bullets(data.map(|inner| &inner.id))).filter(|names| !names.is_empty());
         let data = data
             .map(|names| format!("deleting {object} also deletes these objects, which are not in the input:{names}"));
         tenants.into_iter().chain(data).collect()

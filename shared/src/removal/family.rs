@@ -84,8 +84,9 @@ impl Family {
     ) -> Result<Vec<Dependent>, Blocked> {
         let collections = self.collections(view)?;
         let exists = |id: &ObjectId, uid: &str| {
-            let mut of_kind =
-                collections.iter().filter(|it| it.resource().kind == id.kind && it.resource().group == id.group);
+            let mut of_kind = collections
+                .iter()
+                .filter(|collection| collection.resource().kind == id.kind && collection.resource().group == id.group);
             of_kind
                 .any(|collection| collection.named(&id.namespace, &id.name).is_some_and(|object| object.uid() == uid))
         };

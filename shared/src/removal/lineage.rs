@@ -102,7 +102,10 @@ impl Inspector<'_> {
         let reading = {
             let mut readings = self.lineages.0.borrow_mut();
             let key = (owner.id.namespace.clone(), traces_all);
-            if readings.get(&key).is_none_or(|it| it.lineage.initialized() && it.begun.elapsed() > longest) {
+            if readings
+                .get(&key)
+                .is_none_or(|reading| reading.lineage.initialized() && reading.begun.elapsed() > longest)
+            {
                 readings.insert(key.clone(), Rc::new(Reading { begun: Instant::now(), lineage: OnceCell::new() }));
             }
             readings[&key].clone()
@@ -148,7 +151,9 @@ impl Inspector<'_> {
     /// Adds to the set's own whatever descends from a member, and the claims of such StatefulSets.
     pub(super) async fn learn_what_members_made(&self, contents: &[Item]) -> Result<(), Why> {
         let (scope, mut climber) = (&self.scope, self.climber());
-        climber.owners_of.extend(contents.iter().map(|it| (it.body.uid().to_owned(), it.body.owners().to_vec())));
+        climber
+            .owners_of
+            .extend(contents.iter().map(|inner| (inner.body.uid().to_owned(), inner.body.owners().to_vec())));
         let claims: Vec<_> = contents.iter().filter(|item| item.id.is_claim()).collect();
         for item in contents.iter().filter(|item| item.may_hold_data() || item.id.is_stateful_set()) {
             let mut line = climber.ancestors(&item.body).await.map_err(|error| error.why())?;

@@ -143,8 +143,9 @@ impl<'a> Inspector<'a> {
         }
         // What the contents of a Namespace own is in that Namespace too.
         let owners = facts.lasting_contents().filter(|_| object.id.is_crd()).chain([object]);
-        let searches =
-            owners.filter(|it| it.resource.is_custom()).map(|it| Box::pin(self.search_dependents(intent, it)));
+        let searches = owners
+            .filter(|owner| owner.resource.is_custom())
+            .map(|owner| Box::pin(self.search_dependents(intent, owner)));
         let (found, owned) = tokio::try_join!(try_join_all(searches), self.owned_data(intent, object))?;
         (facts.dependents, facts.hidden) = owned;
         facts.dependents.extend(found.into_iter().flatten());

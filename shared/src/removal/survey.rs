@@ -72,7 +72,7 @@ impl Survey {
     /// Those that have an owner are left to go with it, as their operator would only make them again.
     pub fn take_unlisted_from(&mut self, later: &mut Self) {
         if self.existing().any(|item| template(&item.id, &item.body).is_some()) {
-            self.add_unlisted(later.split_off(|it| !it.reported && it.body.owners().is_empty()).doomed);
+            self.add_unlisted(later.split_off(|item| !item.reported && item.body.owners().is_empty()).doomed);
         }
     }
 

@@ -48,7 +48,9 @@ fn as_json(revision: &Revision) -> Value {
         "rollbackTo": revision.rollback_to,
         "pointOfNoReturn": revision.point_of_no_return,
     });
-    line.as_object_mut().into_iter().for_each(|keys| keys.retain(|_, value| !value.is_null()));
+    if let Some(keys) = line.as_object_mut() {
+        keys.retain(|_, value| !value.is_null());
+    }
     line
 }
 
@@ -59,22 +61,22 @@ fn remarks(revision: &Revision) -> String {
 }
 
 pub fn revisions(revisions: &[Revision], format: Format) -> String {
-    let row = |it: &Revision| {
-        let changes = it.counts.iter().filter(|(word, _)| *word != "unchanged");
+    let row = |revision: &Revision| {
+        let changes = revision.counts.iter().filter(|(word, _)| *word != "unchanged");
         vec![
-            it.number.to_string(),
-            it.time.clone(),
-            it.user.clone(),
-            it.outcome.word().into(),
+            revision.number.to_string(),
+            revision.time.clone(),
+            revision.user.clone(),
+            revision.outcome.word().into(),
             Vec::from_iter(changes.map(|(word, count)| format!("{count} {word}"))).join(", "),
-            if it.is_restorable() { "yes" } else { "no" }.into(),
-            it.commit.iter().flat_map(|commit| commit.chars().take(SHORT_COMMIT)).collect(),
-            remarks(it),
+            if revision.is_restorable() { "yes" } else { "no" }.into(),
+            revision.commit.iter().flat_map(|commit| commit.chars().take(SHORT_COMMIT)).collect(),
+            remarks(revision),
         ]
     };
     match format {
-        Format::Json => text(revisions.iter().map(|it| escaped_json(&as_json(it).to_string()))),
-        Format::Name => text(revisions.iter().map(|it| it.number.to_string())),
+        Format::Json => text(revisions.iter().map(|revision| escaped_json(&as_json(revision).to_string()))),
+        Format::Name => text(revisions.iter().map(|revision| revision.number.to_string())),
         _ => text(table(
             "REVISION TIME USER OUTCOME CHANGES RESTORABLE COMMIT MESSAGE",
             revisions.iter().map(row).collect(),
@@ -91,8 +93,14 @@ pub fn sets(sets: &[SetRow], with_namespace: bool, format: Format) -> String {
         line.to_string()
     };
     let row = |set: &SetRow| {
-        let newest = |it: &Revision| {
-            [it.number.to_string(), it.time.clone(), it.user.clone(), it.outcome.word().into(), remarks(it)]
+        let newest = |revision: &Revision| {
+            [
+                revision.number.to_string(),
+                revision.time.clone(),
+                revision.user.clone(),
+                revision.outcome.word().into(),
+                remarks(revision),
+            ]
         };
         let own = with_namespace
             .then(|| set.id.namespace.clone())

@@ -65,7 +65,8 @@ impl Stream {
 
     /// Blocks for a moment at most. Returns whether everything has been written.
     pub(super) fn settle(&self) -> bool {
-        let waited = self.0.changed.wait_timeout_while(self.0.lock(), TURN, |it| it.backlog > 0 && !it.is_stalled);
+        let waited =
+            self.0.changed.wait_timeout_while(self.0.lock(), TURN, |state| state.backlog > 0 && !state.is_stalled);
         let mut state = waited.unwrap_or_else(PoisonError::into_inner).0;
         state.is_stalled = state.backlog > 0;
         !state.is_stalled

@@ -39,7 +39,7 @@ pub fn could_cure(other: &Pending<'_>, refused: &Item, error: Option<&ApiError>,
     if error.is_some_and(|error| is_beyond_cure(refused, error)) {
         return false;
     }
-    let is_definition = id.is_crd() && refused.namespace_and_crd().any(|it| it == *id);
+    let is_definition = id.is_crd() && refused.namespace_and_crd().any(|holder| holder == *id);
     if is_definition || (other.is_earlier && (id == own || acts_on_the_cluster(other.item))) {
         return true;
     }
@@ -58,7 +58,7 @@ pub fn could_cure(other: &Pending<'_>, refused: &Item, error: Option<&ApiError>,
         let as_parameter = [id.name.clone(), String::new()].map(|name| (id.kind.clone(), name));
         sets_terms
             || admission.backends.contains(id)
-            || as_parameter.iter().any(|it| admission.parameters.contains(it))
+            || as_parameter.iter().any(|parameter| admission.parameters.contains(parameter))
             // Policy engines keep their rules in custom resources.
             || (other.is_earlier && (admission.is_hidden || other.item.resource.is_custom()))
             // A webhook may have looked another object up, and then names it.

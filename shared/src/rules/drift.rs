@@ -48,7 +48,7 @@ fn first_change(write: &Write<'_>, live: &Value, counts: impl Fn(&Difference<'_>
     }
     let (written, current) = (fields::comparable(write.after), fields::comparable(live));
     let differences = fields::differences(&written, &current);
-    let mut undone = differences.iter().filter(|it| counts(it)).filter_map(|difference| {
+    let mut undone = differences.iter().filter(|difference| counts(difference)).filter_map(|difference| {
         let writers = write.writers(difference, live);
         (!write.may_change(difference, &writers)).then(|| (&difference.path, writers.first().copied()))
     });

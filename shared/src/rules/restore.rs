@@ -38,9 +38,9 @@ fn scales_claims_away(id: &ObjectId, earlier: &Value, live: &Value) -> bool {
         return false;
     }
     // A policy that the manifest does not name may be someone else's, and stay.
-    let policies = [earlier, live].map(|it| it.text("spec.persistentVolumeClaimRetentionPolicy.whenScaled"));
+    let policies = [earlier, live].map(|side| side.text("spec.persistentVolumeClaimRetentionPolicy.whenScaled"));
     let present = live.at("spec.replicas").as_i64().unwrap_or(1);
-    let was_scaled = fields::managers_of(live, &["spec", "replicas"]).any(|it| it.text("subresource") == "scale");
+    let was_scaled = fields::managers_of(live, &["spec", "replicas"]).any(|entry| entry.text("subresource") == "scale");
     let wanted = earlier.at("spec.replicas").as_i64().unwrap_or(if was_scaled { present } else { 1 });
     matches!(policies, ["Delete", _] | ["", "Delete"])
         && loses_a_pod(live, earlier.number("spec.ordinals.start"), wanted)
@@ -59,9 +59,9 @@ pub fn sparing_claims(id: &ObjectId, earlier: &Value, live: &Value) -> Option<Va
 }
 
 fn has_another_spec(earlier: &Value, live: &Value) -> bool {
-    fields::differences(&earlier["spec"], &live["spec"]).iter().any(|it| {
-        let is_same_amount = quantity::of(it.before).is_some_and(|amount| quantity::of(it.after) == Some(amount));
-        !it.before.is_null() && !is_same_amount
+    fields::differences(&earlier["spec"], &live["spec"]).iter().any(|field| {
+        let is_same_amount = quantity::of(field.before).is_some_and(|amount| quantity::of(field.after) == Some(amount));
+        !field.before.is_null() && !is_same_amount
     })
 }
 
@@ -89,7 +89,9 @@ pub fn is_stuck(pod: &Value, set: &Value) -> bool {
 fn cannot_start(pod: &Value) -> bool {
     let mut containers = pod.items("status.initContainerStatuses").iter().chain(pod.items("status.containerStatuses"));
     pod.condition_with("PodScheduled", "False").is_some()
-        || containers.any(|it| !matches!(it.text("state.waiting.reason"), "" | "ContainerCreating" | "PodInitializing"))
+        || containers.any(|container| {
+            !matches!(container.text("state.waiting.reason"), "" | "ContainerCreating" | "PodInitializing")
+        })
 }
 
 #[cfg(test)]

@@ -22,14 +22,15 @@ pub async fn check(session: &Session, input: &Input, stages: &[Stage]) -> Result
         documents.iter().try_for_each(|document| read_marks(document).map(drop))?;
         documents.retain(|document| knows_kinds || !is_custom_group(&rough_id(document, "").group));
         knows_kinds &= !matches!(stage.content, Content::Helm(_))
-            && !documents.iter().any(|it| it.body.text("kind") == "APIService");
+            && !documents.iter().any(|document| document.body.text("kind") == "APIService");
         let mut items =
             resolver.resolve(documents).await.map_err(|fatal| in_stage(stage.name.as_deref(), fatal))?.items;
         items.retain(|item| !item.is_hook());
         order::plan(&items, &order::Options::default())?;
     }
     let is_applied = |document: &Document| {
-        let is_selected = input.selector.as_ref().is_none_or(|it| it.matches(document.body.at("metadata.labels")));
+        let is_selected =
+            input.selector.as_ref().is_none_or(|selector| selector.matches(document.body.at("metadata.labels")));
         is_selected && read_marks(document).is_ok_and(|marks| !marks.ignored)
     };
     Ok(stages.iter().any(|stage| matches!(stage.content, Content::Helm(_)) || stage.documents().iter().any(is_applied)))

@@ -49,7 +49,8 @@ pub fn set(images: &[Image], stages: &mut [Stage]) -> Result<(), Fatal> {
                 let Some(spec) = body.pointer_mut(&pointer) else { continue };
                 for list in CONTAINER_LISTS {
                     for container in json::items_mut(spec, list) {
-                        if let Some(image) = images.iter().rfind(|it| it.name == name_of(container.text("image"))) {
+                        if let Some(image) = images.iter().rfind(|given| given.name == name_of(container.text("image")))
+                        {
                             container["image"] = image.reference.as_str().into();
                             used.insert(&image.name);
                         }

@@ -59,9 +59,11 @@ impl Targets {
     ) -> Result<Option<Rc<Resource>>, Fatal> {
         let Self::Matching { types, all_namespaces } = self else { return Ok(None) };
         let is_here = *all_namespaces || id.namespace.is_empty() || id.namespace == session.api.connection.namespace;
-        let is_selected = is_here && selector.is_none_or(|it| it.matches(&object["metadata"]["labels"]));
+        let is_selected = is_here && selector.is_none_or(|selector| selector.matches(&object["metadata"]["labels"]));
         let resources = try_join_all(types.iter().map(|name| known_type(session, name))).await?.concat();
-        Ok(resources.into_iter().find(|it| is_selected && (it.group.as_str(), it.kind.as_str()) == id.group_kind()))
+        Ok(resources
+            .into_iter()
+            .find(|resource| is_selected && (resource.group.as_str(), resource.kind.as_str()) == id.group_kind()))
     }
 }
 
@@ -105,7 +107,7 @@ pub async fn from_lines(
             line.reported == Reported::Deleted
                 || lines
                     .iter()
-                    .any(|it| it.type_name.starts_with("customresourcedefinition") && it.name.ends_with(group))
+                    .any(|line| line.type_name.starts_with("customresourcedefinition") && line.name.ends_with(group))
         };
         let resource = match known_type(session, &line.type_name).await {
             Err(fatal)

@@ -109,15 +109,18 @@ impl<'a> Resolver<'a> {
     pub async fn resolve(&mut self, mut documents: Vec<Document>) -> Result<Resolved, Fatal> {
         documents.iter().for_each(|document| self.session.events.secrets().learn(&document.body));
         let is_selected = |document: &Document| {
-            self.selector.as_ref().is_none_or(|it| it.matches(document.body.at("metadata.labels")))
+            self.selector.as_ref().is_none_or(|selector| selector.matches(document.body.at("metadata.labels")))
         };
         let mut passed_over: Vec<Document> = documents
-            .extract_if(.., |it| !is_selected(it) || (!self.is_lenient && marks::is_local_config(&it.body)))
+            .extract_if(.., |document| {
+                !is_selected(document) || (!self.is_lenient && marks::is_local_config(&document.body))
+            })
             .collect();
         self.learn_kinds(&documents);
-        let api_services: Vec<String> = (documents.iter().filter(|it| it.body.text("kind") == "APIService"))
-            .map(|it| format!("{}/{}", it.body.text("spec.group"), it.body.text("spec.version")))
-            .collect();
+        let api_services: Vec<String> =
+            (documents.iter().filter(|document| document.body.text("kind") == "APIService"))
+                .map(|document| format!("{}/{}", document.body.text("spec.group"), document.body.text("spec.version")))
+                .collect();
         let mut resolved = Resolved::default();
         let mut seen: HashMap<ObjectId, usize> = HashMap::new();
         let mut backoff = Backoff::default();
@@ -172,16 +175,17 @@ impl<'a> Resolver<'a> {
     }
 
     pub async fn any_version(&self, id: &ObjectId) -> Result<Option<Rc<Resource>>, Fatal> {
-        let defined = || self.defined.iter().find(|it| (&it.group, &it.kind) == (&id.group, &id.kind)).cloned();
+        let defined =
+            || self.defined.iter().find(|resource| (&resource.group, &resource.kind) == (&id.group, &id.kind)).cloned();
         Ok(self.session.api.resource(&id.group, &id.kind).await?.or_else(defined))
     }
 
     async fn kind_of(&self, document: &Document) -> Result<Kind, Fatal> {
         let (api_version, kind) = (document.body.text("apiVersion"), document.body.text("kind"));
         let (group, version) = split_api_version(api_version);
-        let defined = || self.defined.iter().filter(|it| it.group == group && it.kind == kind);
-        let without_discovery = catalog::stable(group, kind).filter(|it| it.version == version);
-        let to_come = defined().find(|it| it.version == version).cloned();
+        let defined = || self.defined.iter().filter(|resource| resource.group == group && resource.kind == kind);
+        let without_discovery = catalog::stable(group, kind).filter(|resource| resource.version == version);
+        let to_come = defined().find(|resource| resource.version == version).cloned();
         if let Some(resource) = without_discovery.or_else(|| to_come.clone().filter(|_| self.role == Role::Apply)) {
             return Ok(Kind::Known(resource));
         }
@@ -267,7 +271,7 @@ impl<'a> Resolver<'a> {
                 .hook
                 .as_ref()
                 .zip(b.marks.hook.as_ref())
-                .is_some_and(|(a, b)| !a.moments.iter().any(|it| b.runs_at(*it)))
+                .is_some_and(|(a, b)| !a.moments.iter().any(|moment| b.runs_at(*moment)))
         };
         if run_apart(first, &item) {
             items.push(item);

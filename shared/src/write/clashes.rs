@@ -44,7 +44,9 @@ pub(super) async fn resolve_clash(
 }
 
 pub(super) fn check_removable(writer: &Writer<'_>, leftovers: &[Leftover], why: &str) -> Result<(), Failure> {
-    let held = |it: &Leftover| it.rivals().next().map(|manager| format!("{} is managed by {manager:?}", it.path));
+    let held = |leftover: &Leftover| {
+        leftover.rivals().next().map(|manager| format!("{} is managed by {manager:?}", leftover.path))
+    };
     let fields: Vec<_> = leftovers.iter().filter_map(held).collect();
     if fields.is_empty() || writer.target.session.settings.writing.force_conflicts {
         return Ok(());
@@ -86,7 +88,7 @@ impl Trial<'_> {
         let mut groups = vec![doomed.clone()];
         let mut has_spared = false;
         while let Some(mut group) = groups.pop().filter(|group| !group.is_empty()) {
-            let mut rest: Vec<_> = doomed.iter().filter(|it| !group.contains(it)).cloned().collect();
+            let mut rest: Vec<_> = doomed.iter().filter(|candidate| !group.contains(candidate)).cloned().collect();
             if self.is_valid_without(&rest).await? {
                 (*doomed, has_spared) = (rest, true);
             } else if group.len() > 1 {

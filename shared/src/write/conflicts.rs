@@ -52,7 +52,8 @@ pub(super) async fn settle(
     if conflicts.is_empty() {
         return Ok(Attempt::Again);
     }
-    let fields: Vec<_> = conflicts.iter().map(|it| format!("{} is managed by {:?}", it.field, it.manager)).collect();
+    let fields: Vec<_> =
+        conflicts.iter().map(|conflict| format!("{} is managed by {:?}", conflict.field, conflict.manager)).collect();
     Err(conflict(&fields).into())
 }
 

@@ -171,7 +171,7 @@ impl<'a> Writer<'a> {
 
     fn compared(&self, before: Option<Rc<Value>>, object: Rc<Value>) -> Written {
         let object = self.with_missing_label(&object).map_or(object, Rc::new);
-        let is_same = before.is_some_and(|it| Rc::ptr_eq(&it, &object) || fields::is_same_content(&it, &object));
+        let is_same = before.is_some_and(|held| Rc::ptr_eq(&held, &object) || fields::is_same_content(&held, &object));
         Written { object, outcome: if is_same { Outcome::Unchanged } else { Outcome::Configured } }
     }
 

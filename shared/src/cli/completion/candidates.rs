@@ -32,7 +32,10 @@ pub struct Answer {
 
 impl Answer {
     fn new(line: &Line<'_>, candidates: impl IntoIterator<Item = String>, directive: Directive) -> Self {
-        Self { candidates: candidates.into_iter().filter(|it| it.starts_with(&line.partial)).collect(), directive }
+        Self {
+            candidates: candidates.into_iter().filter(|candidate| candidate.starts_with(&line.partial)).collect(),
+            directive,
+        }
     }
 
     /// Text from a cluster or a kubeconfig must not reach the terminal as control characters.
@@ -98,7 +101,8 @@ async fn targets(line: &Line<'_>) -> Option<Answer> {
         (first, None) => {
             let earlier = &line.partial[..line.partial.rfind(',').map_or(0, |comma| comma + 1)];
             let (end, directive) = if first.is_some() { ("/", Directive::Prefixes) } else { ("", Directive::Words) };
-            let types = catalog.served.iter().filter(|served| served.stored).map(|it| it.resource.qualified_plural());
+            let types =
+                catalog.served.iter().filter(|served| served.stored).map(|served| served.resource.qualified_plural());
             return Some(Answer {
                 directive,
                 ..Answer::names(line, types.map(|name| format!("{earlier}{name}{end}")))

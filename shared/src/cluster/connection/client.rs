@@ -57,7 +57,9 @@ impl Client {
             let credential = if self.may_show_credential(first, &url) { credential } else { &anonymous };
             let login = || url.login.as_ref().map(|(user, password)| basic(user, password));
             request.headers_mut().remove(AUTHORIZATION);
-            request.headers_mut().extend(credential.authorization.clone().or_else(login).map(|it| (AUTHORIZATION, it)));
+            request
+                .headers_mut()
+                .extend(credential.authorization.clone().or_else(login).map(|header| (AUTHORIZATION, header)));
             *request.uri_mut() = url.uri.clone();
             let pool = self.pool(&url, &credential.identity).map_err(TransportError::permanent)?;
             let mut response = pool.send(&request).await?;

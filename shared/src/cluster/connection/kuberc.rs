@@ -19,7 +19,7 @@ pub fn check_plugin(kuberc: &Path, command: &str) -> Result<(), String> {
 fn allows(preferences: &Value, command: &str) -> Result<(), &'static str> {
     let allowed = preferences.items("credentialPluginAllowlist");
     let is_command =
-        |name: &str| name == command || find_program(name).is_some_and(|it| Some(it) == find_program(command));
+        |name: &str| name == command || find_program(name).is_some_and(|found| Some(found) == find_program(command));
     // kubectl 1.35 calls the field `name`.
     let is_listed =
         |entry: &Value| ["command", "name"].iter().filter_map(|field| entry[field].as_str()).any(is_command);

@@ -38,8 +38,10 @@ pub(super) enum Lease {
 impl Response {
     pub(super) fn new(response: http::Response<Incoming>, lease: Lease) -> Self {
         let (head, body) = response.into_parts();
-        let is_packed =
-            head.headers.get(CONTENT_ENCODING).is_some_and(|it| it.as_bytes().eq_ignore_ascii_case(b"gzip"));
+        let is_packed = head
+            .headers
+            .get(CONTENT_ENCODING)
+            .is_some_and(|encoding| encoding.as_bytes().eq_ignore_ascii_case(b"gzip"));
         let unpacker = (is_packed && !body.is_end_stream()).then(|| MultiGzDecoder::new(Vec::new()).into());
         let (status, headers) = (head.status, head.headers);
         let mut response =

@@ -43,7 +43,7 @@ impl Surroundings {
             None => kube_directory().map(|directory| directory.join("config")).into_iter().collect(),
         };
         let kuberc = match variable("KUBERC") {
-            _ if variable("KUBECTL_KUBERC").is_some_and(|it| it.eq_ignore_ascii_case("false")) => None,
+            _ if variable("KUBECTL_KUBERC").is_some_and(|setting| setting.eq_ignore_ascii_case("false")) => None,
             Some(file) => (file != "off").then(|| file.into()),
             None => kube_directory().map(|directory| directory.join("kuberc")).filter(|file| file.exists()),
         };
@@ -217,7 +217,8 @@ fn complete_scheme(cluster: &mut Cluster, user: &AuthInfo) {
 fn drain_pipes(cluster: &mut Cluster, user: &mut AuthInfo) -> Result<(), String> {
     let is_pipe = |path: &mut String| fs::metadata(path).is_ok_and(|metadata| !metadata.is_file());
     let drain = |setting: &str, path: &mut Option<String>| {
-        file_or_data(setting, &path.take_if(is_pipe), "").map(|content| content.map(|it| BASE64_STANDARD.encode(it)))
+        file_or_data(setting, &path.take_if(is_pipe), "")
+            .map(|content| content.map(|bytes| BASE64_STANDARD.encode(bytes)))
     };
     if let Some(data) = drain("certificate-authority", &mut cluster.certificate_authority)? {
         cluster.certificate_authority_data = Some(data);

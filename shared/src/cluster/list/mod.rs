@@ -110,7 +110,7 @@ async fn read_page(
         let mut rest = &chunk[..];
         while let Some(item) = splitter.next_item(&mut rest) {
             let is_other = |wanted: &Wanted| {
-                serde_json::from_slice(item).is_ok_and(|it: Header| !(wanted.name)(&it.metadata.name))
+                serde_json::from_slice(item).is_ok_and(|header: Header| !(wanted.name)(&header.metadata.name))
             };
             if let Some(wanted) = wanted.filter(is_other) {
                 passed_over += item.len();

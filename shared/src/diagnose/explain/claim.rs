@@ -17,7 +17,7 @@ pub(super) fn of_pod(pod: &Value, facts: &Facts) -> Option<Explanation> {
         None => volume.has("ephemeral").then(|| format!("{}-{}", pod.name(), volume.text("name"))),
     };
     let mut explanations = Vec::new();
-    for (volume, name) in pod.items("spec.volumes").iter().filter_map(|it| Some((it, claim_name(it)?))) {
+    for (volume, name) in pod.items("spec.volumes").iter().filter_map(|volume| Some((volume, claim_name(volume)?))) {
         let claims = facts.list("PersistentVolumeClaim", namespace, "");
         match claims.known().map(|_| claims.indexed().named(&name))? {
             // An ephemeral volume's claim is a controller's to create.
@@ -37,7 +37,9 @@ pub(super) fn of_pod(pod: &Value, facts: &Facts) -> Option<Explanation> {
 }
 
 fn provisioner(claim: &Value) -> Option<&str> {
-    ["volume", "volume.beta"].iter().find_map(|it| claim.annotation(&format!("{it}.kubernetes.io/storage-provisioner")))
+    ["volume", "volume.beta"]
+        .iter()
+        .find_map(|prefix| claim.annotation(&format!("{prefix}.kubernetes.io/storage-provisioner")))
 }
 
 /// `None` if classes cannot be read; `Some(None)` if the claim's does not exist.
@@ -48,7 +50,7 @@ fn class<'a>(claim: &Value, facts: &'a Facts) -> Option<Option<&'a Value>> {
 
 fn waits_for_scheduler(claim: &Value, facts: &Facts) -> bool {
     let is_lazy =
-        class(claim, facts).flatten().is_some_and(|it| it.text("volumeBindingMode") == "WaitForFirstConsumer");
+        class(claim, facts).flatten().is_some_and(|class| class.text("volumeBindingMode") == "WaitForFirstConsumer");
     is_lazy && claim.annotation("volume.kubernetes.io/selected-node").is_none()
 }
 

@@ -33,9 +33,10 @@ fn containers(pod: &Value) -> impl Iterator<Item = Container<'_>> {
 
 /// A container that is broken comes before one that may only be waiting for it.
 pub(super) fn explain(pod: &Value, facts: &Facts) -> Option<Cause> {
-    let cannot_start = || containers(pod).filter_map(|it| it.cannot_start(facts)).min_by_key(|it| !it.is_hopeless);
+    let cannot_start =
+        || containers(pod).filter_map(|container| container.cannot_start(facts)).min_by_key(|cause| !cause.is_hopeless);
     let broken = crash_loop(pod, facts).or_else(cannot_start);
-    broken.or_else(|| containers(pod).find_map(|it| it.not_ready(facts)))
+    broken.or_else(|| containers(pod).find_map(|container| container.not_ready(facts)))
 }
 
 pub(in crate::diagnose) fn crash_loop(pod: &Value, facts: &Facts) -> Option<Cause> {
@@ -50,11 +51,14 @@ pub(super) fn failure(pod: &Value, facts: &Facts) -> Option<Cause> {
     }
     // A kubelet stops the sidecars when the others have ended, and makes up an exit code for one that it has lost.
     let failed = containers(pod)
-        .filter(|it| it.status.number("state.terminated.exitCode") != 0)
-        .filter(|it| !it.is_sidecar() || pod.text("status.phase") == "Failed")
-        .min_by_key(|it| (it.is_sidecar(), it.status.text("state.terminated.reason") == "ContainerStatusUnknown"));
-    let ended = failed.as_ref().and_then(|it| it.status.time("state.terminated.finishedAt"));
-    let came_first = |it: &&Value| ended.zip(it.time("lastTransitionTime")).is_none_or(|(ended, told)| told <= ended);
+        .filter(|container| container.status.number("state.terminated.exitCode") != 0)
+        .filter(|container| !container.is_sidecar() || pod.text("status.phase") == "Failed")
+        .min_by_key(|container| {
+            (container.is_sidecar(), container.status.text("state.terminated.reason") == "ContainerStatusUnknown")
+        });
+    let ended = failed.as_ref().and_then(|container| container.status.time("state.terminated.finishedAt"));
+    let came_first =
+        |condition: &&Value| ended.zip(condition.time("lastTransitionTime")).is_none_or(|(ended, told)| told <= ended);
     if let Some(disruption) = pod.condition_with("DisruptionTarget", "True").filter(came_first) {
         return Some(disrupted(disruption.text("reason"), disruption.text("message"), describe("pod", pod)));
     }
@@ -93,8 +97,11 @@ pub(super) fn missing_reference(complaint: &str, pod: &Value) -> Option<Cause> {
 
 fn mounted_with_key(pod: &Value, kind: &str, key: &str) -> Option<String> {
     let used = references::of_pod_spec(&pod["spec"], pod.namespace()).into_iter();
-    let mut mounted = used.filter(|it| matches!(it.usage, Usage::Volume | Usage::Projected) && !it.is_optional);
-    mounted.rfind(|it| it.target.kind == kind && it.keys.iter().any(|used| used == key)).map(|it| it.target.name)
+    let mut mounted =
+        used.filter(|reference| matches!(reference.usage, Usage::Volume | Usage::Projected) && !reference.is_optional);
+    mounted
+        .rfind(|reference| reference.target.kind == kind && reference.keys.iter().any(|used| used == key))
+        .map(|reference| reference.target.name)
 }
 
 impl<'a> Container<'a> {
@@ -137,7 +144,8 @@ impl<'a> Container<'a> {
 
     fn crash_loop(&self, facts: &Facts) -> Option<Cause> {
         let (status, restarts) = (self.status, self.status.number("restartCount"));
-        let is_work_done = || self.pod.items("status.containerStatuses").iter().all(|it| it.has("state.terminated"));
+        let is_work_done =
+            || self.pod.items("status.containerStatuses").iter().all(|status| status.has("state.terminated"));
         let is_wound_up = self.is_sidecar() && is_work_done();
         let has_just_crashed = restarts > 0 && !is_wound_up && status.number("state.terminated.exitCode") != 0;
         // While the wait goes on, one that runs again may be recovering.

@@ -28,7 +28,7 @@ pub(super) fn failed(image: &str, complaint: &str, pod: &Value, facts: &Facts) -
     let passes = error.as_deref().is_some_and(kubelet::passes);
     // From the first such warning about the image, whichever Pod's it is, so that the words stay the same.
     let first = facts.words.once(format!("first pull {namespace} {image} {passes}"), || {
-        let errors = warnings.indexed().failed_pulls(image).filter_map(|it| Some((it, failed_pull(it)?.1)));
+        let errors = warnings.indexed().failed_pulls(image).filter_map(|event| Some((event, failed_pull(event)?.1)));
         let alike = errors.filter(|(_, error)| kubelet::passes(error) == passes);
         alike.min_by_key(|(event, _)| (created(event), event.name())).map(|(_, error)| error.into())
     });

@@ -89,8 +89,9 @@ pub(super) fn last_resort(subject: &Subject, facts: &Facts) -> Option<Cause> {
     let Some(live) = live.as_ref().filter(|_| *goal == Goal::Ready) else { return Some(cause) };
     // An operator's own reason is in the message; ours must be one that scripts can know.
     let mut conditions = live.items("status.conditions").iter();
-    let quoted =
-        conditions.find(|it| why.message.starts_with(&format!("{} is {}", it.text("type"), it.text("status"))));
+    let quoted = conditions.find(|condition| {
+        why.message.starts_with(&format!("{} is {}", condition.text("type"), condition.text("status")))
+    });
     if subject.resource.is_custom() && quoted.is_some_and(|condition| condition.text("status") == "False") {
         cause.why.reason = Reason::ConditionFalse;
     } else if ownership::owns_pods(id) && facts.children("Pod", &id.namespace).is_hidden() {

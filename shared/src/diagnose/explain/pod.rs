@@ -42,7 +42,7 @@ fn unscheduled(pod: &Value, facts: &Facts) -> Explanation {
         let is_due = facts.has_lasted(created(pod), SETTLING);
         return is_due.then(|| Cause::new(Reason::SchedulingGated, message, describe("pod", pod))).into();
     }
-    let refusal = pod.condition_with("PodScheduled", "False").map(|it| it.text("message"));
+    let refusal = pod.condition_with("PodScheduled", "False").map(|condition| condition.text("message"));
     if refusal.is_none_or(|text| text.to_lowercase().contains("persistentvolumeclaim"))
         && let Some(explanation) = claim::of_pod(pod, facts)
     {

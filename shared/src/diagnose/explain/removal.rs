@@ -26,8 +26,9 @@ pub(super) fn explain(subject: &Subject, facts: &Facts) -> Explanation {
     let has = |object: &Value, wanted: &[&str]| object.texts("metadata.finalizers").any(|name| wanted.contains(&name));
     let keepers: HashSet<&str> =
         all.iter().filter(|(_, it)| !has(it, &["foregroundDeletion"])).map(|(_, it)| it.uid()).collect();
-    let is_garbage =
-        |object: &Value| !object.is_terminating() && !object.owners().iter().any(|it| keepers.contains(it.text("uid")));
+    let is_garbage = |object: &Value| {
+        !object.is_terminating() && !object.owners().iter().any(|owner| keepers.contains(owner.text("uid")))
+    };
     if let Some((_, garbage)) = subject.dependents.iter().find(|(_, object)| is_garbage(object)) {
         return Explanation::waits_for(Component::GarbageCollector, garbage.uid());
     }

@@ -16,7 +16,7 @@ use crate::model::workload::{has_finished, template};
 pub(super) fn without_endpoints(service: &Value, backends: &[(ObjectId, Rc<Value>)], facts: &Facts) -> Explanation {
     let selector = Selector::from_labels(service.at("spec.selector"));
     let is_selected = |(id, live): &&(ObjectId, Rc<Value>)| {
-        template(id, live).is_some_and(|it| selector.matches(it.at("metadata.labels")))
+        template(id, live).is_some_and(|pod_template| selector.matches(pod_template.at("metadata.labels")))
     };
     let unready = facts.explanations.once(format!("backends {:p} {selector}", backends.as_ptr()), || {
         workload::explain_unready(backends.iter().filter(is_selected), facts)

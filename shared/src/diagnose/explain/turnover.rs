@@ -43,7 +43,7 @@ pub(super) fn explain(
     }
     losses.retain(|loss| facts.age(loss.at) < RECENT);
     let latest = losses.iter().max_by_key(|loss| (loss.at, loss.pod))?;
-    let mut alike: Vec<&str> = losses.iter().filter(|it| it.reason == latest.reason).map(|it| it.pod).collect();
+    let mut alike: Vec<&str> = losses.iter().filter(|loss| loss.reason == latest.reason).map(|loss| loss.pod).collect();
     alike.sort_unstable();
     alike.dedup();
     let count = count.max(alike.len());
@@ -88,15 +88,16 @@ fn of_deleted_pod<'a>(event: &'a Value, workload: &Value, facts: &'a Facts) -> O
         _ => return None,
     };
     // The kubelet's other warnings are about one container, or about setting the Pod up.
-    let is_verdict = |it: &&Value| {
-        kubelet::is_from_kubelet(it)
-            && !kubelet::is_harmless(it)
-            && !it.has("involvedObject.fieldPath")
-            && !it.text("reason").starts_with("Failed")
-            && it.text("reason") != "NetworkNotReady"
+    let is_verdict = |event: &&Value| {
+        kubelet::is_from_kubelet(event)
+            && !kubelet::is_harmless(event)
+            && !event.has("involvedObject.fieldPath")
+            && !event.text("reason").starts_with("Failed")
+            && event.text("reason") != "NetworkNotReady"
     };
     let verdicts = || facts.warnings(workload.namespace()).indexed().about("Pod", pod).filter(is_verdict);
-    let latest = verdicts().max_by_key(|it| last_seen(it))?;
-    let times = verdicts().filter(|it| it["reason"] == latest["reason"] && facts.age(last_seen(it)) < RECENT).count();
+    let latest = verdicts().max_by_key(|event| last_seen(event))?;
+    let times =
+        verdicts().filter(|event| event["reason"] == latest["reason"] && facts.age(last_seen(event)) < RECENT).count();
     Some((Loss { pod, reason: latest.text("reason"), message: latest.text("message"), at: last_seen(latest) }, times))
 }

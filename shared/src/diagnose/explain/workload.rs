@@ -117,7 +117,7 @@ impl<'a> Revision<'a> {
             }
             "DaemonSet" if workload.text("spec.updateStrategy.type") != "OnDelete" => workload
                 .annotation("deprecated.daemonset.template.generation")
-                .map(|it| ("pod-template-generation", it)),
+                .map(|generation| ("pod-template-generation", generation)),
             _ => None,
         };
         Self { maker: Some(workload), label }
@@ -186,7 +186,8 @@ fn silent_refusal(id: &ObjectId, workload: &Value, facts: &Facts) -> Option<Caus
 fn stuck_pod(workload: &Value, facts: &Facts) -> Option<Cause> {
     let namespace = workload.namespace();
     let denial = |message: &str| {
-        let start = ["is forbidden: ", "is invalid: ", "error: "].iter().find_map(|it| between(message, it, "\n"));
+        let start =
+            ["is forbidden: ", "is invalid: ", "error: "].iter().find_map(|marker| between(message, marker, "\n"));
         // A refused update goes on to list every field that may change.
         start.unwrap_or(message).split(" other than `").next().unwrap_or_default().to_owned()
     };
@@ -199,7 +200,8 @@ fn stuck_pod(workload: &Value, facts: &Facts) -> Option<Cause> {
         return (failure.text("reason") == "FailedDelete").then(|| cannot_delete(failure.text("message")));
     }
     let is_lasting = |event: &Value| {
-        let is_race = ["the object has been modified", "not found"].iter().any(|it| event.text("message").contains(it));
+        let is_race =
+            ["the object has been modified", "not found"].iter().any(|phrase| event.text("message").contains(phrase));
         matches!(event.text("reason"), "FailedUpdate" | "FailedDelete") && !is_race
     };
     let event = facts.warning(workload, is_lasting).filter(|event| last_seen(event) >= changed(workload))?;

@@ -116,9 +116,10 @@ async fn watch_hooks(
         .await;
         // What cannot be read is helm's to report.
         let Ok(trouble) = watch.look().await else { continue };
-        session.events.waiting(id, trouble.as_ref().map_or(&running, |it| &it.finding.why).clone());
-        let gives_up = session.settings.waiting.fail_fast && trouble.as_ref().is_some_and(|it| it.is_hopeless);
-        cause.replace(trouble.map(|it| it.finding));
+        session.events.waiting(id, trouble.as_ref().map_or(&running, |trouble| &trouble.finding.why).clone());
+        let gives_up =
+            session.settings.waiting.fail_fast && trouble.as_ref().is_some_and(|trouble| trouble.is_hopeless);
+        cause.replace(trouble.map(|trouble| trouble.finding));
         if gives_up && let Some(helm) = releases.helm {
             helm.cancel();
             return std::future::pending().await;

@@ -59,7 +59,7 @@ pub async fn retire(
 async fn free_from_helm(session: &Session, set: &Set, object: &Item, mut live: Option<Rc<Value>>) -> Result<(), Fatal> {
     let (Item { resource, id, uid, .. }, manager) = (object, &session.settings.writing.manager);
     let failed = |cause: String| Fatal::failed(format!("cannot take {id} over from Helm: {cause}"));
-    while let Some(mut current) = live.filter(|it| Some(it.uid()) == uid.as_deref() && !it.is_terminating()) {
+    while let Some(mut current) = live.filter(|held| Some(held.uid()) == uid.as_deref() && !held.is_terminating()) {
         if set.members.get(id).is_some() {
             let labelled = set.enrol(resource, id, &current).await.map_err(|failure| failed(failure.why.message))?;
             current = labelled.map_or(current, Rc::new);

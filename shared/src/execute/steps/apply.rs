@@ -242,8 +242,9 @@ fn lag(turn: Turn<'_>, error: &ApiError) -> Option<Duration> {
     let was_written = |other: &usize| turn.sibling(*other).action().is_some_and(|action| action != Outcome::Unchanged);
     let is_fresh = || relations.prerequisites.iter().chain(&relations.references).any(was_written);
     let has_pruned = || turn.batch().items.iter().any(|item| item.role == Role::Remove);
-    let is_new_schema =
-        |it: &usize| turn.sibling(*it).item.id.is_crd() && turn.sibling(*it).action() == Some(Outcome::Configured);
+    let is_new_schema = |other: &usize| {
+        turn.sibling(*other).item.id.is_crd() && turn.sibling(*other).action() == Some(Outcome::Configured)
+    };
     // Preflight has let it through for the sake of something that has only just been written.
     let was_deferred = matches!(&turn.entry().proof, Proof::Provisional { needs, .. } if needs.is_empty());
     let lags = was_deferred

@@ -32,12 +32,12 @@ pub async fn release_idle_claims(turn: Turn<'_>, live: &Value, generation: i64) 
     let (Item { resource, id, .. }, kind) = (turn.item, built_in("PersistentVolumeClaim"));
     let first = live.number("spec.ordinals.start");
     let is_idle = |claim: &Value| {
-        let ordinal = claim.name().rsplit('-').next().and_then(|it| it.parse().ok()).unwrap_or(first);
+        let ordinal = claim.name().rsplit('-').next().and_then(|ordinal| ordinal.parse().ok()).unwrap_or(first);
         is_claim_of(live, claim.name()) && !(first..first + live.number("spec.replicas")).contains(&ordinal)
     };
     let idle_claims = |view: &View<'_>| {
         let claims = Blocked::unless_forbidden(view.metadata(&kind, &id.namespace))?;
-        let mut claims = claims.map(|it| it.related(&ownership::link(&id.kind, &id.name))).unwrap_or_default();
+        let mut claims = claims.map(|claims| claims.related(&ownership::link(&id.kind, &id.name))).unwrap_or_default();
         claims.retain(|claim| is_idle(claim));
         let is_observed =
             view.object(resource, id)?.is_none_or(|set| set.number("status.observedGeneration") >= generation);

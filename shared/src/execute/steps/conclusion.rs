@@ -131,8 +131,10 @@ impl PhaseRun<'_> {
             let Some(at) = step.item() else { continue };
             let finding = findings.get(&self.id(at));
             let hopeless = failure.as_ref().filter(|failure| failure.severity == Severity::Hopeless);
-            let own =
-                failure.as_ref().map(|it| it.why.clone()).or_else(|| self.session.events.current_wait(&self.id(at)));
+            let own = failure
+                .as_ref()
+                .map(|failure| failure.why.clone())
+                .or_else(|| self.session.events.current_wait(&self.id(at)));
             let (why, details) = match (hopeless.map(|failure| explained(failure, finding)), finding, own) {
                 (Some(failure), ..) => (failure.why, failure.advice),
                 (_, Some(finding), _) => (finding.why.clone(), Some(details(finding))),
@@ -164,8 +166,12 @@ impl PhaseRun<'_> {
         // A Service or a custom resource answers for the workload behind it, unless it has a cause of its own.
         let root_of = |at: usize| {
             let own = unfinished.get(&at)?;
-            let behind =
-                self.order.relations.get(at).into_iter().flat_map(|it| it.backends.iter().chain(it.operators.iter()));
+            let behind = self
+                .order
+                .relations
+                .get(at)
+                .into_iter()
+                .flat_map(|relations| relations.backends.iter().chain(relations.operators.iter()));
             let shares_cause = |other: &&Unfinished| match &own.cause {
                 Some(_) => own.cause == other.cause,
                 None => !own.is_hopeless && !self.items[at].resource.is_custom(),

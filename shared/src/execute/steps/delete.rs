@@ -42,7 +42,7 @@ pub async fn delete(turn: Turn<'_>) -> Result<(), Failure> {
         let is_just_seen = item.id.holds_data() || turn.phase.began.elapsed() < JUST_NOW;
         let is_exact = look < LOOKS && !(is_just_seen && body.has("status"));
         match judge_and_delete(turn, Item { body, ..item.clone() }, is_exact).await {
-            Err(failure) if is_exact && failure.answer.as_ref().is_some_and(|it| it.is_outdated()) => {}
+            Err(failure) if is_exact && failure.answer.as_ref().is_some_and(|answer| answer.is_outdated()) => {}
             outcome => return outcome.map(|progress| turn.advance(progress)),
         }
         live = look_afresh(turn).await?;

@@ -75,7 +75,11 @@ pub(in crate::execute) async fn drive(
                     open.borrow_mut().remove(&step);
                     let skipped = scheduler.finish(step, false);
                     if let Some(at) = steps[step].item() {
-                        phase.conclude_failed(at, &failure, skipped.iter().filter_map(|&it| counts_for(&steps[it])));
+                        phase.conclude_failed(
+                            at,
+                            &failure,
+                            skipped.iter().filter_map(|&other| counts_for(&steps[other])),
+                        );
                     }
                 }
                 Err(failure) => {

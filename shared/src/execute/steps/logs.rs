@@ -130,7 +130,7 @@ impl Follower<'_> {
     fn sources_in(&self, pod: &Value) -> Vec<Source> {
         let statuses = || pod.items("status.initContainerStatuses").iter().chain(pod.items("status.containerStatuses"));
         let has_started = |status: &&Value| {
-            ["state.running", "state.terminated", "lastState.terminated"].iter().any(|it| status.has(it))
+            ["state.running", "state.terminated", "lastState.terminated"].iter().any(|path| status.has(path))
         };
         let name =
             if self.owner.number("spec.parallelism") > 1 { format!("pod/{}", pod.name()) } else { self.id.short() };

@@ -151,7 +151,9 @@ impl<'a> Monitor<'a> {
         for (step, why) in
             join_all(stalled.into_iter().map(async |(step, at)| (step, held_back::held_back(run.turn(at)).await))).await
         {
-            why.into_iter().for_each(|why| self.give_up(step, Failure::hopeless(why).advise(held_back::ADVICE)));
+            if let Some(why) = why {
+                self.give_up(step, Failure::hopeless(why).advise(held_back::ADVICE));
+            }
         }
     }
 
@@ -200,8 +202,9 @@ impl<'a> Monitor<'a> {
         let (mut steps, mut subjects) = (Vec::new(), Vec::new());
         for (step, at, why) in self.waits().into_iter().filter(|(_, at, _)| seen.insert(*at)) {
             let relations = self.run.order.relations.get(at);
-            let group: &[usize] =
-                relations.map_or(&[], |it| if it.backends.is_empty() { &it.operators } else { &it.backends });
+            let group: &[usize] = relations.map_or(&[], |relations| {
+                if relations.backends.is_empty() { &relations.operators } else { &relations.backends }
+            });
             let workloads: &Workloads = groups.entry(group.as_ptr()).or_insert_with(|| {
                 group.iter().filter_map(|&other| Some((self.run.id(other), self.live(other)?))).collect()
             });

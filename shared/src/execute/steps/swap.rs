@@ -44,7 +44,9 @@ struct Lifeline<'a> {
 
 impl Drop for Lifeline<'_> {
     fn drop(&mut self) {
-        self.advice.take().into_iter().for_each(|advice| self.events.error(advice));
+        if let Some(advice) = self.advice.take() {
+            self.events.error(advice);
+        }
     }
 }
 
@@ -125,7 +127,9 @@ async fn delete_and_create(
             turn.set_fence(&restored);
             turn.advance(Progress::Applying);
             turn.batch().journal.end(id).await;
-            turn.target().set().into_iter().for_each(|set| set.members.note_uid(id, restored.uid()));
+            if let Some(set) = turn.target().set() {
+                set.members.note_uid(id, restored.uid());
+            }
             failure.advise("The old object was put back.")
         }
         Err(error) => {

@@ -180,20 +180,21 @@ impl History {
     /// Whether the set began by creating all that it wrote, and no run has succeeded since.
     pub fn has_only_failed_to_install(&self) -> bool {
         let is_install = |first: &Revision| first.outcome == Ending::Failed && first.counts.keys().eq(["created"]);
-        self.revisions.first().is_some_and(is_install) && !self.revisions.iter().any(|it| it.outcome.is_good())
+        self.revisions.first().is_some_and(is_install)
+            && !self.revisions.iter().any(|revision| revision.outcome.is_good())
     }
 
     /// Lets go of the manifests beyond the limit, and of the oldest revisions that have none.
     pub fn trim(&mut self) {
         let (limit, mut good, mut has_newer) = (self.limit(), 0, false);
-        for revision in self.revisions.iter_mut().rev().filter(|it| it.place.is_some()) {
+        for revision in self.revisions.iter_mut().rev().filter(|revision| revision.place.is_some()) {
             good += usize::from(revision.outcome.is_good());
             let stays = if revision.outcome.is_good() { good <= limit } else { limit > 0 && !has_newer };
             revision.place.take_if(|_| !stays);
             has_newer = true;
         }
-        while self.revisions.iter().filter(|it| it.place.is_none()).count() > LISTED
-            && let Some(oldest) = self.revisions.iter().position(|it| it.place.is_none())
+        while self.revisions.iter().filter(|revision| revision.place.is_none()).count() > LISTED
+            && let Some(oldest) = self.revisions.iter().position(|revision| revision.place.is_none())
         {
             let mark = self.revisions.remove(oldest).point_of_no_return;
             // A rollback to an earlier revision still crosses it.
@@ -213,22 +214,32 @@ impl History {
             // A run that failed before it changed anything does not discredit a state that has been ready.
             // So `deploy || ordered-rollback` stays on the release that the deploy has left alone, or has gone back to.
             let is_intact = present.is_refused || present.outcome == Ending::RolledBack;
-            let is_way_back = |it: &Revision| {
-                it.state != present.state || (!present.outcome.is_good() && (is_intact || it.outcome == Ending::Ready))
+            let is_way_back = |revision: &Revision| {
+                revision.state != present.state
+                    || (!present.outcome.is_good() && (is_intact || revision.outcome == Ending::Ready))
             };
-            let earlier = self.revisions.iter().rev().find(|it| it.outcome.is_good() && is_way_back(it));
+            let earlier =
+                self.revisions.iter().rev().find(|revision| revision.outcome.is_good() && is_way_back(revision));
             let earlier = earlier.ok_or("has no good revision before the present one")?;
-            let stored = self.revisions.iter().rev().find(|it| it.state == earlier.state && it.is_restorable());
+            let stored = self
+                .revisions
+                .iter()
+                .rev()
+                .find(|revision| revision.state == earlier.state && revision.is_restorable());
             return self.target(Some(stored.unwrap_or(earlier).number));
         };
-        let cause = match self.revisions.iter().find(|it| it.number == number) {
+        let cause = match self.revisions.iter().find(|revision| revision.number == number) {
             Some(revision) if revision.is_restorable() => return Ok(revision),
             Some(revision) if revision.outcome.is_good() => format!("has no manifests of revision {number}"),
             Some(revision) => format!("has no manifests of revision {number}, which is {}", revision.outcome.word()),
             None => format!("has no revision {number}"),
         };
-        let restorable =
-            Vec::from_iter(self.revisions.iter().filter(|it| it.is_restorable()).map(|it| it.number.to_string()));
+        let restorable = Vec::from_iter(
+            self.revisions
+                .iter()
+                .filter(|revision| revision.is_restorable())
+                .map(|revision| revision.number.to_string()),
+        );
         Err(match restorable.is_empty() {
             true => format!("{cause}\nNo revision has its manifests."),
             false => format!("{cause}\nThese revisions have their manifests: {}.", restorable.join(", ")),
@@ -237,12 +248,12 @@ impl History {
 
     /// The revision that has the manifests of the last good state.
     pub fn last_good(&self) -> Option<&Revision> {
-        let state = self.revisions.iter().rfind(|it| it.outcome.is_good())?.state;
-        self.revisions.iter().rfind(|it| it.state == state && it.is_restorable())
+        let state = self.revisions.iter().rfind(|revision| revision.outcome.is_good())?.state;
+        self.revisions.iter().rfind(|revision| revision.state == state && revision.is_restorable())
     }
 
     pub fn since(&self, number: u64) -> impl DoubleEndedIterator<Item = &Revision> {
-        self.revisions.iter().filter(move |it| it.number > number)
+        self.revisions.iter().filter(move |revision| revision.number > number)
     }
 }
 

@@ -52,7 +52,11 @@ impl Snapshot {
 
     /// An object that is applied again keeps its first place, with its last manifest.
     pub fn add(&mut self, stage: usize, manifests: impl Iterator<Item = Rc<Value>>) {
-        let named = self.stages.iter_mut().flat_map(|it| &mut it.manifests).filter(|it| !it.name().is_empty());
+        let named = self
+            .stages
+            .iter_mut()
+            .flat_map(|stage| &mut stage.manifests)
+            .filter(|manifest| !manifest.name().is_empty());
         let mut known: HashMap<_, _> = named.map(|manifest| (Self::id_of(manifest), manifest)).collect();
         let mut new = Vec::new();
         for manifest in manifests {
@@ -61,7 +65,9 @@ impl Snapshot {
                 None => new.push(manifest),
             }
         }
-        self.stages.get_mut(stage).into_iter().for_each(|stage| stage.manifests.append(&mut new));
+        if let Some(stage) = self.stages.get_mut(stage) {
+            stage.manifests.append(&mut new);
+        }
     }
 
     pub fn manifests(&self) -> impl Iterator<Item = &Rc<Value>> {
@@ -79,7 +85,9 @@ impl Snapshot {
 
     /// Whether both hold the same objects with the same manifests, as far as those are stored.
     pub fn has_same_objects(&self, other: &Self) -> bool {
-        let by_id = |all: &Self| all.manifests().map(|it| (Self::id_of(it), it.clone())).collect::<HashMap<_, _>>();
+        let by_id = |all: &Self| {
+            all.manifests().map(|manifest| (Self::id_of(manifest), manifest.clone())).collect::<HashMap<_, _>>()
+        };
         self.withheld == other.withheld && self.others == other.others && by_id(self) == by_id(other)
     }
 
@@ -117,7 +125,9 @@ impl Snapshot {
     pub fn withhold(&mut self, home: &str) {
         let is_foreign = |manifest: &Value| Self::withholds(&Self::id_of(manifest), home);
         for stage in &mut self.stages {
-            self.withheld.extend(stage.manifests.extract_if(.., |it| is_foreign(it)).map(|it| Self::id_of(&it)));
+            self.withheld.extend(
+                stage.manifests.extract_if(.., |manifest| is_foreign(manifest)).map(|manifest| Self::id_of(&manifest)),
+            );
             stage.rollback_hooks.retain(|hook| !is_foreign(hook));
         }
     }

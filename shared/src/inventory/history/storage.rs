@@ -130,14 +130,15 @@ impl Storage<'_> {
 
     /// Deletes those of the `listed` Secrets that no revision refers to.
     pub async fn sweep(&self, mut listed: Vec<Value>, history: &History) {
-        let needed: Vec<_> = history.revisions.iter().flat_map(|it| &it.place).flat_map(Place::names).collect();
+        let needed: Vec<_> =
+            history.revisions.iter().flat_map(|revision| &revision.place).flat_map(Place::names).collect();
         listed.retain(|secret| !needed.iter().any(|name| name == secret.name()));
         let permits = listed.into_iter().filter_map(|secret| {
             let secret = Item::of_live(built_in("Secret"), Rc::new(secret));
             may_delete(Intent::Bookkeeping, &secret, &Scope::default(), &Facts::default()).ok()
         });
         let requests: Vec<_> = permits
-            .map(|it| Request::delete(&it, DeleteOptions::default()).patience(Some(patience::PREVIEW)))
+            .map(|permit| Request::delete(&permit, DeleteOptions::default()).patience(Some(patience::PREVIEW)))
             .collect();
         join_all(requests.iter().map(|request| self.api.send(request))).await;
     }

@@ -230,7 +230,9 @@ impl Set {
             let parent = match self.api.json(&self.patch(patch.clone(), &held.version, lock)).await {
                 Ok(parent) => {
                     held.version = parent.text("metadata.resourceVersion").into();
-                    changed.into_iter().for_each(|record| held.stored = record);
+                    if let Some(record) = changed {
+                        held.stored = record;
+                    }
                     self.renewed_at.set(started);
                     guard.take_if(|_| !keep_lock);
                     return Ok(());

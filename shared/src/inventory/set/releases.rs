@@ -46,7 +46,7 @@ impl ReleaseList {
     pub fn expect(&self, namespace: &str, name: &str, keep: bool) {
         let (releases, passed) = (&mut self.record.borrow_mut().releases, &mut *self.passed.borrow_mut());
         let mut followers = BTreeSet::new();
-        if let Some(at) = releases.iter().position(|it| it.is(namespace, name)) {
+        if let Some(at) = releases.iter().position(|release| release.is(namespace, name)) {
             followers = releases.remove(at).followers;
             *passed -= usize::from(at < *passed);
         }
@@ -57,7 +57,8 @@ impl ReleaseList {
     }
 
     pub fn note_installed(&self, namespace: &str, name: &str, first_deployed: Option<String>) {
-        if let Some(release) = self.record.borrow_mut().releases.iter_mut().find(|it| it.is(namespace, name)) {
+        if let Some(release) = self.record.borrow_mut().releases.iter_mut().find(|release| release.is(namespace, name))
+        {
             release.first_deployed = first_deployed;
         }
     }
@@ -65,7 +66,7 @@ impl ReleaseList {
     /// Its followers keep their place among the other releases.
     pub fn forget(&self, namespace: &str, name: &str) {
         let releases = &mut self.record.borrow_mut().releases;
-        let Some(at) = releases.iter().position(|it| it.is(namespace, name)) else { return };
+        let Some(at) = releases.iter().position(|release| release.is(namespace, name)) else { return };
         let followers = releases.remove(at).followers;
         if let Some(before) = at.checked_sub(1) {
             releases[before].followers.extend(followers);

@@ -364,7 +364,8 @@ impl ApiError {
 
     /// For the refusal of a harmless update. A freeze says "cannot be changed" too, so only the very word will do.
     pub fn webhook_forbids_any_update(&self) -> bool {
-        let is_for_now = |verdict: &str| ["freez", "frozen", "during", "until"].iter().any(|it| verdict.contains(it));
+        let is_for_now =
+            |verdict: &str| ["freez", "frozen", "during", "until"].iter().any(|phrase| verdict.contains(phrase));
         self.webhook_verdict().is_some_and(|verdict| verdict.contains("immutable") && !is_for_now(&verdict))
     }
 

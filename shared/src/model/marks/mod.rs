@@ -189,7 +189,7 @@ fn refuse_unknown(object: &Value) -> Result<(), BadMark> {
         }
         let ours = [WAVE, RECREATE, READY_WHEN, FAILED_WHEN, POINT_OF_NO_RETURN, keep::KEEP, RESTART_ON_CHANGE];
         let written_by_us = [CREATED_FOR, LOCK, CONFIG_DIGEST, EDITION, MANIFEST_DIGEST, LISTS, REPLACES, REWRITTEN];
-        if key.starts_with("kubectl-lifecycle/") && !ours.iter().chain(&written_by_us).any(|it| it == key) {
+        if key.starts_with("kubectl-lifecycle/") && !ours.iter().chain(&written_by_us).any(|known| known == key) {
             return Err(BadMark::new(
                 key,
                 "is unknown: ours are wave, recreate, keep, point-of-no-return, restart-on-change, ready-when and failed-when",

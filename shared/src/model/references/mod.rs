@@ -121,7 +121,7 @@ pub fn of_pods(id: &ObjectId, body: &Value) -> Vec<Reference> {
         // Operators add fields of their own to a Pod spec.
         specs.iter().for_each(|(spec, at)| finder.guess(spec, at));
         let mut seen = HashSet::new();
-        finder.found.retain(|it| it.pointer.as_ref().is_none_or(|pointer| seen.insert(pointer.clone())));
+        finder.found.retain(|reference| reference.pointer.as_ref().is_none_or(|pointer| seen.insert(pointer.clone())));
     }
     finder.found
 }
@@ -154,9 +154,9 @@ impl Finder<'_> {
             for (index, container) in spec.items(list).iter().enumerate() {
                 self.fields(container, &format!("{at}/{list}/{index}"), IN_CONTAINER);
                 let is_partial =
-                    |mount: &&Value| ["subPath", "subPathExpr"].iter().any(|it| !mount.text(it).is_empty());
+                    |mount: &&Value| ["subPath", "subPathExpr"].iter().any(|field| !mount.text(field).is_empty());
                 with_sub_path
-                    .extend(container.items("volumeMounts").iter().filter(is_partial).map(|it| it.text("name")));
+                    .extend(container.items("volumeMounts").iter().filter(is_partial).map(|mount| mount.text("name")));
             }
         }
         for (index, volume) in spec.items("volumes").iter().enumerate() {
@@ -225,7 +225,9 @@ impl Finder<'_> {
         walk(value, "", &mut at.into(), &mut |key, value, at| {
             let key = key.to_ascii_lowercase();
             let names = |stem: &str| {
-                ["name", "ref", "keyref"].iter().any(|end| key.strip_suffix(end).is_some_and(|it| it.ends_with(stem)))
+                ["name", "ref", "keyref"]
+                    .iter()
+                    .any(|end| key.strip_suffix(end).is_some_and(|rest| rest.ends_with(stem)))
                     || (key == stem && value.is_object())
             };
             let kind = match key.as_str() {

@@ -69,7 +69,8 @@ pub(super) async fn gather(releases: Releases<'_>, input: &mut Input, set: Optio
     }
     let Some(set) = set else { return Ok(batches) };
 
-    let in_stages: HashSet<_> = batches.iter().flat_map(|it| &it.resolved.items).map(|item| item.id.clone()).collect();
+    let in_stages: HashSet<_> =
+        batches.iter().flat_map(|batch| &batch.resolved.items).map(|item| item.id.clone()).collect();
     let mut members = members(session, set, input).await?;
     members.retain(|item| !in_stages.contains(&item.id));
     // Any stage's objects may live in a Namespace, and the set's record does.
@@ -102,7 +103,9 @@ async fn of_release(
     set: Option<&Set>,
 ) -> Result<Batch, Fatal> {
     let Some(resolved) = releases.objects(&release, resolver).await? else {
-        set.into_iter().for_each(|set| set.releases.forget(releases.namespace(&release), &release.release));
+        if let Some(set) = set {
+            set.releases.forget(releases.namespace(&release), &release.release);
+        }
         return Ok(Batch::default());
     };
     Ok(Batch { release: Some(release), resolved, ..Batch::default() })
@@ -115,7 +118,8 @@ async fn of_listed(
     set: &Set,
 ) -> Result<Batch, Fatal> {
     let session = releases.session;
-    let installed = Revision::newest(&session.api, namespace, name).await.and_then(|it| it.first_deployed());
+    let installed =
+        Revision::newest(&session.api, namespace, name).await.and_then(|revision| revision.first_deployed());
     if first_deployed.is_some() && installed.is_some() && installed != *first_deployed {
         session
             .events

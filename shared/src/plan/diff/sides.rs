@@ -43,13 +43,13 @@ fn without_set(mut object: Value) -> Value {
 fn without_made_up(mut service: Value, manifest: &Value, live: &Value) -> Value {
     for field in ["clusterIP", "clusterIPs", "healthCheckNodePort"] {
         let is_headless = service.text("spec.clusterIP") == "None" && field != "healthCheckNodePort";
-        if !is_headless && [manifest, live].iter().all(|it| it["spec"][field].is_null()) {
+        if !is_headless && [manifest, live].iter().all(|side| side["spec"][field].is_null()) {
             json::remove(&mut service, "spec", field);
         }
     }
-    let known = Vec::from_iter([manifest, live].into_iter().flat_map(|it| it.items("spec.ports")));
+    let known = Vec::from_iter([manifest, live].into_iter().flat_map(|side| side.items("spec.ports")));
     for port in json::items_mut(&mut service, "spec.ports").iter_mut().filter_map(Value::as_object_mut) {
-        port.retain(|name, number| name != "nodePort" || known.iter().any(|it| it["nodePort"] == *number));
+        port.retain(|name, number| name != "nodePort" || known.iter().any(|known| known["nodePort"] == *number));
     }
     service
 }

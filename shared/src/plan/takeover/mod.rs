@@ -57,11 +57,13 @@ impl Takeover {
             ))));
         }
         // After a failed upgrade, the objects of several revisions are live.
-        let since = records.iter().rposition(|it| matches!(helm::status(it), "deployed" | "uninstalled"));
+        let since = records.iter().rposition(|record| matches!(helm::status(record), "deployed" | "uninstalled"));
         let mut ids = Vec::new();
         for record in &records[since.unwrap_or_default()..] {
-            let documents =
-                Revision::read(&session.api, record).await.and_then(|it| it.objects()).map_err(unreadable)?;
+            let documents = Revision::read(&session.api, record)
+                .await
+                .and_then(|revision| revision.objects())
+                .map_err(unreadable)?;
             ids.extend(documents.iter().map(|document| (rough_id(document, namespace), Member::default())));
         }
         let named = with_kinds(session, set, ids).await?.into_iter();
@@ -76,8 +78,8 @@ impl Takeover {
                 return Err(Fatal::input(format!("the release has {}; give the set another name", item.id)));
             }
             // Helm has set its annotations only since 3.2.
-            let is_helms =
-                fields::helm::release_of(&live).map_or(fields::helm::has_fields(&live), |it| it == (namespace, name));
+            let is_helms = fields::helm::release_of(&live)
+                .map_or(fields::helm::has_fields(&live), |release| release == (namespace, name));
             let is_free = item.id.is_namespace_or_crd() || membership::other_sets(&live, &set.id).is_empty();
             if is_helms && is_free {
                 set.members.inherit(&item.id, live.uid());

@@ -42,7 +42,10 @@ pub(super) struct Abandoned {
 
 fn parse(releases: Releases<'_>, release: &Release, text: &[u8]) -> Result<Manifests, Fatal> {
     let documents = manifest::parse(text, &format!("release {}", release.release))?;
-    Ok(documents.into_iter().map(|it| (rough_id(&it, releases.namespace(release)), it.body)).collect())
+    Ok(documents
+        .into_iter()
+        .map(|document| (rough_id(&document, releases.namespace(release)), document.body))
+        .collect())
 }
 
 /// The objects that exist, under the ids that their manifests have.
@@ -106,14 +109,16 @@ impl Abandoned {
     ) -> Result<Self, Fatal> {
         let (helm, namespace) = (releases.helm()?, releases.namespace(release));
         let manifests = helm.manifest(release, namespace).await.map_err(Fatal::failed)?.unwrap_or_default();
-        let hooks = helm.started_hooks(release, namespace, deployed.map_or(0, |it| it.revision));
+        let hooks = helm.started_hooks(release, namespace, deployed.map_or(0, |deployed| deployed.revision));
         let hooks = hooks.await.map_err(Fatal::failed)?;
         Ok(Self { manifests: parse(releases, release, &manifests)?, hooks: parse(releases, release, &hooks)? })
     }
 
     pub(super) fn point_of_no_return(&self, deployed: Option<&Deployed>) -> Option<&ObjectId> {
-        let changed =
-            self.manifests.iter().filter(|(id, now)| deployed.and_then(|it| it.manifests.get(id)) != Some(now));
+        let changed = self
+            .manifests
+            .iter()
+            .filter(|(id, now)| deployed.and_then(|deployed| deployed.manifests.get(id)) != Some(now));
         changed.chain(&self.hooks).find(|(_, body)| Marks::read_live(body).point_of_no_return).map(|(id, _)| id)
     }
 

@@ -42,10 +42,13 @@ async fn backends(api: &Api, items: &[&Item]) -> Result<HashSet<ObjectId>, ApiEr
         }
         let live = api.get(&built_in("Service"), &service.namespace, &service.name).await?.unwrap_or_default();
         let selector = live.has("spec.selector").then(|| Selector::from_labels(live.at("spec.selector")));
-        let is_selected = |pod: &Value| selector.as_ref().is_some_and(|it| it.matches(pod.at("metadata.labels")));
+        let is_selected =
+            |pod: &Value| selector.as_ref().is_some_and(|selector| selector.matches(pod.at("metadata.labels")));
         for workload in neighbours.iter().filter(|item| template(&item.id, &item.body).is_some_and(is_selected)) {
             backends.insert(workload.id.clone());
-            backends.extend(references::of_pods(&workload.id, &workload.body).into_iter().map(|it| it.target));
+            backends.extend(
+                references::of_pods(&workload.id, &workload.body).into_iter().map(|reference| reference.target),
+            );
         }
     }
     Ok(backends)
@@ -54,7 +57,7 @@ async fn backends(api: &Api, items: &[&Item]) -> Result<HashSet<ObjectId>, ApiEr
 async fn parameters(api: &Api) -> Result<HashSet<(String, String)>, ApiError> {
     let (policies, bindings) =
         tokio::try_join!(list(api, "ValidatingAdmissionPolicy"), list(api, "ValidatingAdmissionPolicyBinding"))?;
-    let with_parameters = bindings.iter().map(|it| &it.body).filter(|binding| binding.has("spec.paramRef"));
+    let with_parameters = bindings.iter().map(|binding| &binding.body).filter(|binding| binding.has("spec.paramRef"));
     let parameters = with_parameters.filter_map(|binding| {
         let policy = policies.iter().find(|policy| policy.id.name == binding.text("spec.policyName"))?;
         Some((policy.body.text("spec.paramKind.kind").to_owned(), binding.text("spec.paramRef.name").to_owned()))

@@ -46,7 +46,7 @@ async fn still_to_come(target: Target<'_>, others: &[usize]) -> Result<Vec<usize
 
 fn unwritten_crd(target: Target<'_>) -> Option<usize> {
     let mut needed = target.relations().prerequisites.iter().copied();
-    needed.find(|&it| target.batch.items[it].id.is_crd() && !target.sibling(it).is_written())
+    needed.find(|&other| target.batch.items[other].id.is_crd() && !target.sibling(other).is_written())
 }
 
 fn after_others(target: Target<'_>, before: Option<Rc<Value>>, needs: Vec<usize>) -> Decision {
@@ -64,7 +64,8 @@ async fn beyond_the_server(target: Target<'_>) -> Result<Option<Decision>, Failu
     let Some(crd) = unwritten_crd(target) else { return Ok(None) };
     let served: Vec<_> =
         read_live(target.sibling(crd)).await?.iter().flat_map(|live| Resource::defined_by(live)).collect();
-    let Some(old) = served.first().filter(|_| served.iter().all(|it| it.version != item.resource.version)) else {
+    let Some(old) = served.first().filter(|_| served.iter().all(|resource| resource.version != item.resource.version))
+    else {
         return Ok(None);
     };
     let before = target.session.api.get(old, &item.id.namespace, &item.id.name).await?;
@@ -155,7 +156,8 @@ async fn look_past(
     patience: Option<Duration>,
 ) -> Result<Decision, Failure> {
     let item = target.item;
-    let doomed: Vec<_> = target.batch.items.iter().filter(|it| it.role == Role::Remove).map(|it| &*it.body).collect();
+    let doomed: Vec<_> =
+        target.batch.items.iter().filter(|other| other.role == Role::Remove).map(|other| &*other.body).collect();
     if live.is_none() && error.is_held_by_another() && !doomed.is_empty() {
         let after = prove_valid_without(target, &item.body, &doomed, patience).await?;
         return Ok(validated(Action::Create, None, after));
@@ -165,7 +167,7 @@ async fn look_past(
         return Ok(after_others(target, live, needs));
     } else if error.awaits_controllers() {
         ("the controller manager has set up its namespace", vec![target.at])
-    } else if error.is_webhook_down() && target.batch.items.iter().any(|it| !called_services(it).is_empty()) {
+    } else if error.is_webhook_down() && target.batch.items.iter().any(|other| !called_services(other).is_empty()) {
         ("its webhook answers", Vec::new())
     } else {
         return Err(target.explain_refusal(error));
@@ -189,7 +191,7 @@ async fn needed_first(target: Target<'_>, error: &ApiError) -> Result<Vec<usize>
         let write = Writer::new(target.sibling(other)).dry_run(Some(patience::PREVIEW));
         if Box::pin(write.write(read_live(target.sibling(other)).await?))
             .await
-            .is_ok_and(|it| it.outcome != Outcome::Unchanged)
+            .is_ok_and(|written| written.outcome != Outcome::Unchanged)
         {
             return Ok(vec![other]);
         }

@@ -10,24 +10,31 @@ use crate::plan::diff::ObjectDiff;
 /// `more`, with the object's identity and without the keys that have nothing to say.
 fn about(id: &ObjectId, mut more: Value) -> Value {
     more["kind"] = id.kind.as_str().into();
-    more["namespace"] = Some(id.namespace.as_str()).filter(|it| !it.is_empty()).into();
+    more["namespace"] = Some(id.namespace.as_str()).filter(|namespace| !namespace.is_empty()).into();
     more["name"] = id.name.as_str().into();
-    more.as_object_mut().into_iter().for_each(|keys| keys.retain(|_, value| !value.is_null()));
+    if let Some(keys) = more.as_object_mut() {
+        keys.retain(|_, value| !value.is_null());
+    }
     more
 }
 
 fn change(entry: &ObjectDiff) -> Value {
     let fields = entry.fields();
-    let fields = fields.iter().map(|it| json!({"path": it.path.to_string(), "before": it.before, "after": it.after}));
+    let fields = fields
+        .iter()
+        .map(|field| json!({"path": field.path.to_string(), "before": field.before, "after": field.after}));
     let along = Vec::from_iter(entry.takes_along.iter().map(|id| about(id, json!({"group": id.group}))));
-    let refused = entry.refusal.as_ref().map(|it| json!({"reason": it.why.reason.word(), "message": it.why.message}));
+    let refused = entry
+        .refusal
+        .as_ref()
+        .map(|failure| json!({"reason": failure.why.reason.word(), "message": failure.why.message}));
     let change = json!({
         "apiVersion": entry.api_version,
         "action": entry.verb.word(),
         "restartsPods": entry.restarts_pods,
         "fields": Vec::from_iter(fields),
         "reason": entry.reason,
-        "alsoDeletes": Some(along).filter(|it| !it.is_empty()),
+        "alsoDeletes": Some(along).filter(|ids| !ids.is_empty()),
         "refused": refused,
         "notValidatedUntil": entry.until,
         "release": entry.release,

@@ -27,7 +27,7 @@ type Sides<'a> = [Option<&'a Value>; 2];
 /// The hunks of a unified diff. Each header names the field in which the hunk's first change is.
 pub(super) fn hunks(before: &Value, after: &Value) -> Vec<String> {
     let mut lines = Vec::new();
-    children([before, after].map(|it| Some(it).filter(|it| it.is_object())), 0, &Rc::from(""), &mut lines);
+    children([before, after].map(|it| Some(it).filter(|side| side.is_object())), 0, &Rc::from(""), &mut lines);
     let lines = refined(&lines);
     let mut ranges: Vec<Range<usize>> = Vec::new();
     for at in (0..lines.len()).filter(|&at| lines[at].sign != ' ') {
@@ -103,11 +103,12 @@ fn item_name(item: &Value) -> Option<(&'static str, &str)> {
 }
 
 fn children(sides: Sides<'_>, indent: usize, place: &Rc<str>, lines: &mut Vec<Line>) {
-    let mut keys = Vec::from_iter(sides.into_iter().flatten().filter_map(Value::as_object).flat_map(|it| it.keys()));
+    let mut keys =
+        Vec::from_iter(sides.into_iter().flatten().filter_map(Value::as_object).flat_map(|side| side.keys()));
     keys.sort_unstable();
     keys.dedup();
     for key in keys {
-        let field = sides.map(|side| side?.get(key).filter(|it| !it.is_null()));
+        let field = sides.map(|side| side?.get(key).filter(|value| !value.is_null()));
         let inner = || if place.is_empty() { key.clone() } else { format!("{place}.{key}") };
         node(field, &format!("{}:", scalar(&key.as_str().into())), indent, place, &inner, lines);
     }

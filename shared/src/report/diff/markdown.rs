@@ -29,7 +29,7 @@ fn code(text: &str) -> String {
 fn row(entry: &ObjectDiff) -> String {
     let is_grave = entry.verb <= Verb::Replace || entry.refusal.is_some();
     let action = if is_grave { format!("**{}**", entry.verb.word()) } else { entry.verb.word().into() };
-    let remarks = Vec::from_iter(remarks(entry, 10).iter().map(|it| code(it))).join("<br>");
+    let remarks = Vec::from_iter(remarks(entry, 10).iter().map(|remark| code(remark))).join("<br>");
     format!("| {action} | {} | {remarks} |\n", code(&entry.id.to_string()))
 }
 
@@ -61,7 +61,7 @@ fn folded(entry: &ObjectDiff, lines: &[String], shown: usize) -> String {
 /// many left out.
 async fn diffs(entries: &[&ObjectDiff], mut room: usize) -> (String, usize, usize) {
     let hunks =
-        |entry: &ObjectDiff| Vec::from_iter(lines::hunks(&entry.before, &entry.after).iter().map(|it| escaped(it)));
+        |entry: &ObjectDiff| Vec::from_iter(lines::hunks(&entry.before, &entry.after).iter().map(|line| escaped(line)));
     let mut all = Vec::new();
     for &entry in entries {
         give_way().await;

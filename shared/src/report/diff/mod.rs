@@ -79,8 +79,9 @@ impl Review<'_> {
     fn counts(&self) -> String {
         let entries = &self.diff.entries;
         let verbs = [Verb::Create, Verb::Update, Verb::Replace, Verb::Prune, Verb::Run];
-        let of_verb = |verb: Verb| (entries.iter().filter(|it| it.verb == verb).count(), format!("to {}", verb.word()));
-        let refused = (entries.iter().filter(|it| it.refusal.is_some()).count(), "refused".into());
+        let of_verb =
+            |verb: Verb| (entries.iter().filter(|entry| entry.verb == verb).count(), format!("to {}", verb.word()));
+        let refused = (entries.iter().filter(|entry| entry.refusal.is_some()).count(), "refused".into());
         let edited = (if self.diff.is_strict { self.diff.hand_edits.len() } else { 0 }, "edited by hand".into());
         let all = verbs.map(of_verb).into_iter().chain([refused, edited, (self.diff.unchanged, "unchanged".into())]);
         let counts = all.filter(|(count, _)| *count > 0).map(|(count, what)| format!("{count} {what}"));
@@ -110,7 +111,7 @@ impl Review<'_> {
             };
             let mut remarks = remarks(entry, if with_diffs { 20 } else { IN_PASSING });
             if !with_diffs && matches!(entry.verb, Verb::Update | Verb::Replace) {
-                remarks.push(first_few(entry.fields().iter().map(|it| &it.path), IN_PASSING));
+                remarks.push(first_few(entry.fields().iter().map(|field| &field.path), IN_PASSING));
                 remarks.retain(|remark| !remark.is_empty());
             }
             let subject =

@@ -103,9 +103,9 @@ impl Facts {
     /// The other sets and Helm releases among the contents, each once.
     pub fn tenants(&self, scope: &Scope) -> Vec<String> {
         let has_record =
-            self.lasting_contents().any(|it| it.body.label(SET_ID).is_some() && scope.tenant(it).is_some());
+            self.lasting_contents().any(|inner| inner.body.label(SET_ID).is_some() && scope.tenant(inner).is_some());
         // A record gives a set's name, and its members then add nothing.
-        let telling = self.lasting_contents().filter(|it| !has_record || it.body.label(PART_OF).is_none());
+        let telling = self.lasting_contents().filter(|inner| !has_record || inner.body.label(PART_OF).is_none());
         Vec::from_iter(telling.filter_map(|inner| scope.tenant(inner)).collect::<BTreeSet<_>>())
     }
 }

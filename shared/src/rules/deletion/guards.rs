@@ -88,8 +88,10 @@ impl Case<'_> {
     }
 
     pub(super) fn spares_claims(&self) -> bool {
-        let is_marked = |it: &Item| self.intent.guards_marks(self.scope) && self.is_marked(it);
-        let is_kept = |it: &Item| it.id.is_claim() && (self.scope.staying.contains(&it.id) || is_marked(it));
+        let is_marked = |dependent: &Item| self.intent.guards_marks(self.scope) && self.is_marked(dependent);
+        let is_kept = |dependent: &Item| {
+            dependent.id.is_claim() && (self.scope.staying.contains(&dependent.id) || is_marked(dependent))
+        };
         let has_kept_claim = || {
             self.facts.dependents.iter().any(is_kept)
                 || self.scope.owners_of_staying.get(self.object.body.uid()).is_some_and(ObjectId::is_claim)
@@ -98,7 +100,7 @@ impl Case<'_> {
     }
 
     fn dependents(&self) -> impl Iterator<Item = &Item> {
-        self.facts.dependents.iter().filter(|it| !self.scope.orphan && !it.body.is_terminating())
+        self.facts.dependents.iter().filter(|dependent| !self.scope.orphan && !dependent.body.is_terminating())
     }
 
     fn controlled(&self) -> Option<String> {
@@ -171,7 +173,7 @@ impl Case<'_> {
         if self.object.id.is_stateful_set() && takes_claims_along(body) {
             return Some("its retention policy deletes its claims with it".into());
         }
-        let owned = self.dependents().map(|it| &it.id).filter(|id| id.holds_data()).min();
+        let owned = self.dependents().map(|dependent| &dependent.id).filter(|id| id.holds_data()).min();
         let hidden = self.facts.hidden.as_ref().filter(|_| resource.is_custom());
         owned.map(|id| format!("deleting it would delete {id}")).or(hidden.map(|why| format!("it may own data: {why}")))
     }
@@ -216,19 +218,27 @@ impl Case<'_> {
         };
         let inside = id.is_namespace_or_crd().then(|| staying.iter().filter(is_inside).min()).flatten();
         let owned = self.scope.owners_of_staying.get(body.uid()).filter(|_| !self.scope.orphan);
-        let dependents = self.dependents().map(|it| &it.id).filter(|id| staying.contains(id)).chain(owned);
+        let dependents =
+            self.dependents().map(|dependent| &dependent.id).filter(|id| staying.contains(id)).chain(owned);
         let kept = inside.or(dependents.filter(|id| !self.is_own_claim(id)).min())?;
         Some(format!("it would take {kept} with it, which stays"))
     }
 
     fn takes_marked(&self) -> Option<String> {
         // Controllers copy annotations onto these, and nobody means them to be kept.
-        let is_copy = |it: &Item| matches!(&*it.id.kind, "Pod" | "ReplicaSet" | "ControllerRevision" | "EndpointSlice");
-        let dependents = self.dependents().filter(|it| !is_copy(it) && !self.is_own_claim(&it.id));
+        let is_copy = |dependent: &Item| {
+            matches!(&*dependent.id.kind, "Pod" | "ReplicaSet" | "ControllerRevision" | "EndpointSlice")
+        };
+        let dependents = self.dependents().filter(|found| !is_copy(found) && !self.is_own_claim(&found.id));
         // On a ReplicaSet they even outlive their removal from the Deployment.
-        let is_stale_copy = |it: &Item| it.id.kind == "ReplicaSet" && it.body.controller().is_some();
-        let contents = self.facts.lasting_contents().filter(|it| !is_stale_copy(it));
-        let marked = contents.chain(dependents).filter(|it| self.is_marked(it)).map(|it| &it.id).min()?;
+        let is_stale_copy =
+            |dependent: &Item| dependent.id.kind == "ReplicaSet" && dependent.body.controller().is_some();
+        let contents = self.facts.lasting_contents().filter(|inner| !is_stale_copy(inner));
+        let marked = contents
+            .chain(dependents)
+            .filter(|dependent| self.is_marked(dependent))
+            .map(|dependent| &dependent.id)
+            .min()?;
         Some(format!("it would take {marked} with it, which is marked to be kept"))
     }
 
@@ -238,8 +248,10 @@ impl Case<'_> {
     }
 
     fn takes_others_data(&self) -> Option<String> {
-        let is_own = |it: &Item| self.scope.listed.contains(&it.id) || self.scope.own.contains(it.body.uid());
-        let data = self.facts.lasting_contents().filter(|it| it.may_hold_data() && !is_own(it));
-        Some(format!("it holds {}, which is not the set's own", data.map(|it| &it.id).min()?))
+        let is_own = |dependent: &Item| {
+            self.scope.listed.contains(&dependent.id) || self.scope.own.contains(dependent.body.uid())
+        };
+        let data = self.facts.lasting_contents().filter(|inner| inner.may_hold_data() && !is_own(inner));
+        Some(format!("it holds {}, which is not the set's own", data.map(|inner| &inner.id).min()?))
     }
 }

@@ -32,7 +32,8 @@ pub struct Difference<'a> {
 impl FieldName {
     /// The map keys on the way, without the items of lists.
     pub fn keys(&self) -> Vec<&str> {
-        let keys = self.0.iter().filter_map(|it| if let Segment::Key(key) = it { Some(key.as_str()) } else { None });
+        let keys =
+            self.0.iter().filter_map(|segment| if let Segment::Key(key) = segment { Some(key.as_str()) } else { None });
         keys.collect()
     }
 
@@ -103,8 +104,8 @@ fn compare<'a>(before: &'a Value, after: &'a Value, path: &mut Vec<Segment>, fou
     let is_item = matches!(path.last(), Some(Segment::Item(..)));
     let children: Vec<_> = match (before, after) {
         (Value::Array(old), Value::Array(new)) if let Some(key) = item_key(old, new) => {
-            let added = new.iter().filter(|it| item(before, key, &it[key]).is_null());
-            let names = old.iter().chain(added).map(|it| &it[key]);
+            let added = new.iter().filter(|element| item(before, key, &element[key]).is_null());
+            let names = old.iter().chain(added).map(|element| &element[key]);
             names.map(|it| (Segment::Item(key, it.clone()), item(before, key, it), item(after, key, it))).collect()
         }
         (Value::Object(_), Value::Object(_)) => map_children(before, after),
@@ -119,7 +120,8 @@ fn compare<'a>(before: &'a Value, after: &'a Value, path: &mut Vec<Segment>, fou
 }
 
 fn map_children<'a>(before: &'a Value, after: &'a Value) -> Vec<(Segment, &'a Value, &'a Value)> {
-    let keys: BTreeSet<_> = [before, after].into_iter().filter_map(Value::as_object).flat_map(|it| it.keys()).collect();
+    let keys: BTreeSet<_> =
+        [before, after].into_iter().filter_map(Value::as_object).flat_map(|side| side.keys()).collect();
     keys.into_iter().map(|key| (Segment::Key(key.clone()), &before[key], &after[key])).collect()
 }
 

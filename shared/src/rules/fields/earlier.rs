@@ -43,7 +43,7 @@ fn project(before: &Value, after: &Value, sets: &[&Value]) -> Option<Value> {
         Value::Array(items) => {
             let item = |item: &Value| {
                 let step = sets.iter().flat_map(|set| steps(set)).find(|step| is_keyed_by(item, step))?;
-                let later = after.as_array().and_then(|all| all.iter().find(|it| is_keyed_by(it, step)));
+                let later = after.as_array().and_then(|all| all.iter().find(|element| is_keyed_by(element, step)));
                 project(item, later.unwrap_or(&Value::Null), &below(step))
             };
             let items: Vec<_> = items.iter().filter_map(item).collect();

@@ -33,9 +33,9 @@ pub fn frozen_fields(id: &ObjectId, live: &Value) -> Option<&'static [&'static s
 /// Those in which `after` differs from the live object.
 pub fn changed_frozen_fields(id: &ObjectId, live: &Value, after: &Value) -> Vec<&'static str> {
     // What a former manager owns may be a default that comes back, and a Service may gain or lose its address.
-    let is_certain = |it: &Difference<'_>| match id.kind.as_str() {
-        "Service" => !it.before.is_null() && !it.after.is_null(),
-        _ => !it.after.is_null() || !has_former_managers(live),
+    let is_certain = |field: &Difference<'_>| match id.kind.as_str() {
+        "Service" => !field.before.is_null() && !field.after.is_null(),
+        _ => !field.after.is_null() || !has_former_managers(live),
     };
     let is_changed = |field: &&str| differences(live.at(field), after.at(field)).iter().any(is_certain);
     frozen_fields(id, live).unwrap_or_default().iter().copied().filter(is_changed).collect()

@@ -85,11 +85,11 @@ pub fn return_patch(live: &Value, before: &Value, manager: &str) -> Value {
 
 /// The fields that someone else had set in `before`, and that Helm has since overwritten or removed.
 pub fn lost_edits(before: &Value, now: &Value) -> Vec<String> {
-    let is_lost = |it: &Difference<'_>| {
-        !it.before.is_null()
-            && it.path.managers(before).into_iter().any(|entry| entry.text("manager") != MANAGER)
-            && (it.after.is_null() || it.path.managers(now).into_iter().all(is_helms))
+    let is_lost = |field: &Difference<'_>| {
+        !field.before.is_null()
+            && field.path.managers(before).into_iter().any(|entry| entry.text("manager") != MANAGER)
+            && (field.after.is_null() || field.path.managers(now).into_iter().all(is_helms))
     };
     let (old, new) = (comparable(before), comparable(now));
-    differences(&old, &new).into_iter().filter(is_lost).map(|it| it.path.to_string()).collect()
+    differences(&old, &new).into_iter().filter(is_lost).map(|field| field.path.to_string()).collect()
 }

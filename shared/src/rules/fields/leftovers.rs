@@ -85,7 +85,7 @@ pub fn suspects(merged: &Merged, causes: &[Cause], live: &Value, manager: &str) 
     levels.iter().rev().map(within).collect()
 }
 
-/// What we had and the manifest drops, where another's share would keep a husk alive: a list item that a manual edit
+/// What we had and the manifest drops, where another's share would keep an empty remainder alive: a list item that a manual edit
 /// shares, or a manager that has lost all but its key to us; a map of which a manual edit has no value left.
 pub fn empty_parents(manifest: &Value, live: &Value, manager: &str) -> Vec<Leftover> {
     let others: Vec<&Value> = entries(live).iter().filter(|entry| !is_ours(entry, manager)).collect();
@@ -95,7 +95,8 @@ pub fn empty_parents(manifest: &Value, live: &Value, manager: &str) -> Vec<Lefto
     while let Some((parent, set)) = open.pop() {
         for step in steps(set).filter(|step| *step != "f:metadata") {
             let (path, own) = (parent.child(step), &set[step]);
-            let shares: Vec<_> = others.iter().filter_map(|it| Some((*it, path.in_set(&it["fieldsV1"])?))).collect();
+            let shares: Vec<_> =
+                others.iter().filter_map(|entry| Some((*entry, path.in_set(&entry["fieldsV1"])?))).collect();
             if shares.is_empty() {
                 continue;
             }

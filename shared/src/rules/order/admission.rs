@@ -101,7 +101,8 @@ fn goes_through(index: &Index<'_>, gate: &Item, other: &Item) -> bool {
     if gate.id.is_crd() {
         return other.resource.is_custom() && other.resource.qualified_plural() == gate.id.name;
     }
-    !is_webhook_configuration(&other.id) && gate.body.items("webhooks").iter().any(|it| catches(index, it, other))
+    !is_webhook_configuration(&other.id)
+        && gate.body.items("webhooks").iter().any(|webhook| catches(index, webhook, other))
 }
 
 /// Whether a webhook, or the scope of an admission policy, takes in an item or its Pods.
@@ -158,7 +159,7 @@ fn covers_namespace(index: &Index<'_>, webhook: &Value, namespace: &str) -> bool
         return Selector::from_label_selector(selector).matches(&labels);
     }
     let by_name: Vec<&Value> =
-        selector.items("matchExpressions").iter().filter(|it| it.text("key") == NAME_LABEL).collect();
+        selector.items("matchExpressions").iter().filter(|term| term.text("key") == NAME_LABEL).collect();
     selector["matchLabels"][NAME_LABEL].as_str().is_none_or(|name| name == namespace)
         && Selector::from_label_selector(&json!({"matchExpressions": by_name})).matches(&labels)
 }

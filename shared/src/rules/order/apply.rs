@@ -53,7 +53,7 @@ pub(super) fn add_own_steps(builder: &mut Builder, index: &Index<'_>, options: &
     }
     for Selection { services, workloads } in &index.selections {
         let applied = workloads.iter().filter(|&&at| index.items[at].role == Role::Apply).map(|&at| Step::Apply(at));
-        let waits = Vec::from_iter(services.iter().map(|&at| Step::AwaitEndpoint(at)).filter(|it| builder.has(it)));
+        let waits = Vec::from_iter(services.iter().map(|&at| Step::AwaitEndpoint(at)).filter(|step| builder.has(step)));
         let goal = || format!("the workloads behind {} exist", index.items[services[0]].id.short());
         builder.join(&Vec::from_iter(applied), &waits, goal, Strength::Required, "its backend");
     }

@@ -36,9 +36,13 @@ pub(super) fn find(index: &Index<'_>, graph: &Graph) -> Vec<(usize, HeldBack)> {
             continue;
         };
         // A CronJob is ready without any Pod, and the cluster makes the default account itself.
-        let needs = of_pods(&item.id, &item.body).into_iter().filter(|it| !it.is_optional && item.id.kind != "CronJob");
-        for need in needs.filter(|it| it.target.kind != "ServiceAccount" || it.target.name != "default") {
-            let Some(other) = index.find(&need.target).filter(|&it| index.items[it].role == Role::Apply) else {
+        let needs = of_pods(&item.id, &item.body)
+            .into_iter()
+            .filter(|reference| !reference.is_optional && item.id.kind != "CronJob");
+        for need in
+            needs.filter(|reference| reference.target.kind != "ServiceAccount" || reference.target.name != "default")
+        {
+            let Some(other) = index.find(&need.target).filter(|&other| index.items[other].role == Role::Apply) else {
                 continue;
             };
             let written = numbers[&Step::Apply(other)];

@@ -109,7 +109,7 @@ fn relations(index: &Index<'_>) -> Vec<Relations> {
         if item.resource.is_custom() {
             let running = || {
                 let writers = operators::writers_of(index, &item.resource).into_iter();
-                writers.filter(|&it| serves(&index.items[it].id, &index.items[it].body)).collect()
+                writers.filter(|&other| serves(&index.items[other].id, &index.items[other].body)).collect()
             };
             all[at].operators = operators.entry(&item.resource).or_insert_with(running).clone();
         }

@@ -35,8 +35,8 @@ pub fn writers_of(index: &Index<'_>, resource: &Resource) -> Vec<usize> {
     let runs_as_one = |template: &Value, namespace: &str| {
         pod_references(&template["spec"], namespace).iter().any(|reference| accounts.contains(reference))
     };
-    let writers = index
-        .iter()
-        .filter(|(_, item)| template(&item.id, &item.body).is_some_and(|it| runs_as_one(it, &item.id.namespace)));
+    let writers = index.iter().filter(|(_, item)| {
+        template(&item.id, &item.body).is_some_and(|pod_template| runs_as_one(pod_template, &item.id.namespace))
+    });
     writers.map(|(at, _)| at).collect()
 }

@@ -65,7 +65,7 @@ impl Policies {
         let (mut parts, mut scopes) = (BTreeSet::new(), Vec::new());
         for (at, item) in applied().filter(|(_, item)| is_policy(&item.id) || is_binding(&item.id)) {
             parts.insert(at);
-            parts.extend(parameters(index, item).into_iter().filter(|&it| index.items[it].role == Role::Apply));
+            parts.extend(parameters(index, item).into_iter().filter(|&other| index.items[other].role == Role::Apply));
             // A binding can only narrow what its policy judges.
             if is_policy(&item.id) {
                 scopes.push(item.body.at("spec.matchConstraints").clone());

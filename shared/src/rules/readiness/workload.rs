@@ -139,7 +139,8 @@ pub(super) fn pod(pod: &Value, to_completion: bool) -> Readiness {
         "Succeeded" => Readiness::Ready,
         "Failed" => {
             // Sidecars are stopped once the others have ended, so the code of the last in the list says most.
-            let code = containers().map(|it| it.number("state.terminated.exitCode")).rfind(|code| *code != 0);
+            let code =
+                containers().map(|container| container.number("state.terminated.exitCode")).rfind(|code| *code != 0);
             let cause = code.map_or_else(|| pod.text("status.message").to_owned(), |code| format!("exit code {code}"));
             Readiness::Failed(Why::new(Reason::PodFailed, format!("the Pod has failed: {cause}")))
         }

@@ -38,7 +38,9 @@ pub struct Config {
 impl Config {
     pub fn of(stages: &[Stage], restarts_all: bool) -> Self {
         let documents = || stages.iter().flat_map(Stage::documents);
-        let asks = |it: &Document| [VERSIONED, RESTART_ON_CHANGE].iter().any(|key| it.body.annotation(key).is_some());
+        let asks = |document: &Document| {
+            [VERSIONED, RESTART_ON_CHANGE].iter().any(|key| document.body.annotation(key).is_some())
+        };
         let unread = (restarts_all || documents().any(asks)).then(|| Rc::new(documents().cloned().collect()));
         Self { unread, restarts: Restarts::new(restarts_all), ..Self::default() }
     }
@@ -94,7 +96,8 @@ async fn sketch(mut resolver: Resolver<'_>, documents: &[Document]) -> Result<Ve
         }
         let Some(resource) = resolver.any_version(&id).await? else { continue };
         let (id, mut body) = (resource.id(&id.namespace, &id.name), document.body.clone());
-        let is_selected = resolver.selector.as_ref().is_none_or(|it| it.matches(body.at("metadata.labels")));
+        let is_selected =
+            resolver.selector.as_ref().is_none_or(|selector| selector.matches(body.at("metadata.labels")));
         let role = if is_selected { Role::Apply } else { Role::Observe };
         if fields::prepare(&id, &mut body).is_ok() {
             items.push(Item { body: Rc::new(body), marks: Rc::new(marks), role, ..Item::named(resource, id) });
@@ -106,7 +109,7 @@ async fn sketch(mut resolver: Resolver<'_>, documents: &[Document]) -> Result<Ve
 /// Sets an annotation of an object or a Pod template. What is no map is left for the server to refuse.
 fn annotate(object: &mut Value, key: &str, value: &str) {
     let levels = [&*object, object.at("metadata"), object.at("metadata.annotations")];
-    if levels.iter().all(|it| it.is_object() || it.is_null()) {
+    if levels.iter().all(|level| level.is_object() || level.is_null()) {
         object["metadata"]["annotations"][key] = value.into();
     }
 }

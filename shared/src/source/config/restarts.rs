@@ -42,7 +42,7 @@ pub fn can_roll(id: &ObjectId, body: &Value) -> bool {
 }
 
 fn uses(workload: &Item) -> BTreeSet<ObjectId> {
-    references::of_pods(&workload.id, &workload.body).into_iter().map(|it| it.target).collect()
+    references::of_pods(&workload.id, &workload.body).into_iter().map(|reference| reference.target).collect()
 }
 
 fn digest_on(workload: &Value) -> Option<&str> {
@@ -60,7 +60,8 @@ fn follows_manifest(item: &Item) -> bool {
     let every_run = [[PreInstall, PreUpgrade], [Sync, Sync], [PostInstall, PostUpgrade]];
     !item.marks.create_only
         && item.marks.hook.as_ref().is_none_or(|hook| {
-            !hook.delete_on_success && every_run.iter().any(|moments| moments.iter().all(|it| hook.runs_at(*it)))
+            !hook.delete_on_success
+                && every_run.iter().any(|moments| moments.iter().all(|moment| hook.runs_at(*moment)))
         })
 }
 
@@ -84,7 +85,9 @@ impl Restarts {
         for workload in input.iter().filter(|item| self.covers(item)) {
             uses(workload).into_iter().for_each(|id| users.entry(id).or_default().push(workload));
         }
-        let is_source = |it: &&Item| content::is_config(&it.id) && users.contains_key(&it.id) && follows_manifest(it);
+        let is_source = |source: &&Item| {
+            content::is_config(&source.id) && users.contains_key(&source.id) && follows_manifest(source)
+        };
         let sources: Vec<&Item> = input.iter().filter(is_source).collect();
         let store = observe(&session.api, sources.iter().copied().chain(users.values().flatten().copied()));
         let lives = read_all(&store, sources.iter().copied(), false).await.map_err(|why| {
@@ -104,7 +107,8 @@ impl Restarts {
                 if is_applied && !live.is_null() && content::entries(&sent).any(differs) {
                     rewritten.push((&source.id, label_after(&live)));
                 }
-                self.labels.extend(held.or(holder.annotation(EDITION)).map(|it| (source.id.clone(), it.to_owned())));
+                self.labels
+                    .extend(held.or(holder.annotation(EDITION)).map(|edition| (source.id.clone(), edition.to_owned())));
                 edition
             } else if !is_applied || content::was_written_with(EDITION, &source.body, &live) {
                 held.unwrap_or_default().to_owned()
@@ -113,7 +117,7 @@ impl Restarts {
             } else {
                 // It may have existed before, and made from what its users hold, this differs from any that they had.
                 let users = read_all(&store, users[&source.id].iter().copied(), true).await?;
-                digest(&json!(BTreeSet::from_iter(users.iter().flatten().filter_map(|it| digest_on(it)))))
+                digest(&json!(BTreeSet::from_iter(users.iter().flatten().filter_map(|user| digest_on(user)))))
             };
             self.editions.insert(source.id.clone(), edition);
             self.ahead.extend(is_applied.then(|| source.id.clone()));
@@ -165,7 +169,7 @@ impl Restarts {
             return;
         }
         let is_later =
-            |id: &ObjectId| self.ahead.contains(id) || beside.get(id).is_some_and(|it| goes_before(item, it));
+            |id: &ObjectId| self.ahead.contains(id) || beside.get(id).is_some_and(|other| goes_before(item, other));
         if used.iter().any(is_later) {
             // Pods that started now would read the old content under the new digest, and keep it for good.
 

@@ -60,17 +60,21 @@ pub fn is_read_by(source: &Transition, workload: &ObjectId, manifest: &Value) ->
 }
 
 pub fn note(all: &[Transition], has_flag: bool) -> Option<String> {
-    let (sources, workloads): (Vec<_>, Vec<_>) = all.iter().partition(|it| content::is_config(&it.id));
-    let sources: HashMap<_, _> = sources.into_iter().map(|it| (&it.id, it)).collect();
-    let rolled: HashSet<_> = workloads.iter().filter(|it| !it.keeps_pods()).map(|it| &it.id).collect();
-    let is_stale =
-        |it: &Reference| it.is_read_once() && sources.get(&it.target).is_some_and(|source| source.affects(it));
+    let (sources, workloads): (Vec<_>, Vec<_>) = all.iter().partition(|item| content::is_config(&item.id));
+    let sources: HashMap<_, _> = sources.into_iter().map(|source| (&source.id, source)).collect();
+    let rolled: HashSet<_> =
+        workloads.iter().filter(|workload| !workload.keeps_pods()).map(|workload| &workload.id).collect();
+    let is_stale = |reference: &Reference| {
+        reference.is_read_once() && sources.get(&reference.target).is_some_and(|source| source.affects(reference))
+    };
     let line = |workload: &&Transition| {
         let used = references::of_pods(&workload.id, &workload.after);
-        let names: BTreeSet<_> = used.iter().filter(|it| is_stale(it)).map(|it| it.target.short()).collect();
+        let names: BTreeSet<_> =
+            used.iter().filter(|reference| is_stale(reference)).map(|reference| reference.target.short()).collect();
         (!names.is_empty()).then(|| format!("\n- {}: {}", workload.id, Vec::from_iter(names).join(", ")))
     };
-    let lines: BTreeSet<_> = workloads.iter().filter(|it| !rolled.contains(&it.id)).filter_map(line).collect();
+    let lines: BTreeSet<_> =
+        workloads.iter().filter(|workload| !rolled.contains(&workload.id)).filter_map(line).collect();
 
     let advice = match has_flag {
         true => "Restart them yourself, as --restart-on-change does not reach them.",

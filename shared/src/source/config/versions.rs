@@ -80,7 +80,7 @@ pub async fn existing(session: &Session, items: &mut Vec<Item>, role: Role) -> R
 
 fn original(item: &Item) -> Option<Item> {
     let marks = || Rc::new(Marks { versioned: None, ..(*item.marks).clone() });
-    item.marks.versioned.filter(|it| it.keeps_original).map(|_| Item { marks: marks(), ..item.clone() })
+    item.marks.versioned.filter(|versioned| versioned.keeps_original).map(|_| Item { marks: marks(), ..item.clone() })
 }
 
 fn renamed(item: &Item, number: u64) -> Item {
@@ -88,7 +88,9 @@ fn renamed(item: &Item, number: u64) -> Item {
     // A Secret's content is compared as it is: a diff prints annotations, and a digest would let it be guessed.
     let secret = id.is_secret().then(|| body.as_object_mut()?.remove("data")).flatten();
     let digest = content::digest(&body);
-    secret.into_iter().for_each(|data| body["data"] = data);
+    if let Some(data) = secret {
+        body["data"] = data;
+    }
     annotate(&mut body, MANIFEST_DIGEST, &digest);
     body["metadata"]["name"] = id.name.as_str().into();
     Item { id, body: Rc::new(body), marks: Rc::new(Marks { versioned: None, ..(*item.marks).clone() }), ..item.clone() }
@@ -169,7 +171,8 @@ impl Versions {
             versions.numbers.extend(changed.into_iter().map(|((item, _, next), _)| (item.id.clone(), *next)));
         }
         for (item, namesakes) in versioned.iter().zip(&all) {
-            let (current, count) = (versions.numbers[&item.id], item.marks.versioned.map_or(1, |it| it.count));
+            let (current, count) =
+                (versions.numbers[&item.id], item.marks.versioned.map_or(1, |versioned| versioned.count));
             let older = namesakes.range(..current).rev().filter(|(_, live)| is_version(live)).take(count - 1);
             let numbers = older.map(|(number, _)| *number).chain([current]);
             versions.retained.extend(numbers.map(|number| named_version(item, number)));

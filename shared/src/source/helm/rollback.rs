@@ -14,7 +14,11 @@ impl Helm {
         let Some(printed) = unless_absent(self.run(&command).await)? else { return Ok(None) };
         let revisions: Vec<Value> =
             serde_json::from_slice(&printed).map_err(|error| format!("helm history: {error}"))?;
-        Ok(revisions.iter().filter(|it| it.text("status") == "deployed").map(|it| it.number("revision")).max())
+        Ok(revisions
+            .iter()
+            .filter(|revision| revision.text("status") == "deployed")
+            .map(|revision| revision.number("revision"))
+            .max())
     }
 
     pub async fn manifest_at(&self, release: &Release, namespace: &str, revision: i64) -> Result<Vec<u8>, String> {

@@ -86,7 +86,7 @@ enum Step {
 impl Step {
     /// As part of a key of `--set`, which has no way to write an empty name.
     fn spelt(&self) -> Option<String> {
-        let escaped = |it: char| r"\.,=[".contains(it).then_some('\\').into_iter().chain([it]);
+        let escaped = |letter: char| r"\.,=[".contains(letter).then_some('\\').into_iter().chain([letter]);
         match self {
             Self::Field(name) if name.is_empty() || name.contains('\0') => None,
             Self::Field(name) => Some(format!(".{}", String::from_iter(name.chars().flat_map(escaped)))),

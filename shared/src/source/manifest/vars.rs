@@ -15,8 +15,8 @@ impl Vars {
     pub fn fill(&self, value: &mut Value) {
         match value {
             Value::String(text) => *text = self.expand(text),
-            Value::Array(list) => list.iter_mut().for_each(|it| self.fill(it)),
-            Value::Object(map) => map.values_mut().for_each(|it| self.fill(it)),
+            Value::Array(list) => list.iter_mut().for_each(|element| self.fill(element)),
+            Value::Object(map) => map.values_mut().for_each(|child| self.fill(child)),
             _ => {}
         }
     }

@@ -67,7 +67,7 @@ fn usage(object: &Value, resource: &str, counted_kind: &str) -> i128 {
         pods * pod
             .items("spec.containers")
             .iter()
-            .filter_map(|it| quantity::of(&it["resources"][bound][name]))
+            .filter_map(|container| quantity::of(&container["resources"][bound][name]))
             .sum::<i128>()
     };
     match resource.split_once('.') {

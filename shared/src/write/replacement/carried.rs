@@ -50,9 +50,11 @@ pub fn carry_over(item: &Item, carried: &Value) -> Value {
         let chosen = capacity::node_ports(&body);
         for port in json::items_mut(&mut body, "spec.ports")
             .iter_mut()
-            .filter(|it| it.is_object() && it.number("nodePort") == 0)
+            .filter(|port| port.is_object() && port.number("nodePort") == 0)
         {
-            if let Some(number) = carried["nodePorts"][port.text("name")].as_i64().filter(|it| !chosen.contains(it)) {
+            if let Some(number) =
+                carried["nodePorts"][port.text("name")].as_i64().filter(|number| !chosen.contains(number))
+            {
                 port["nodePort"] = number.into();
             }
         }

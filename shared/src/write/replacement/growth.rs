@@ -71,10 +71,12 @@ pub async fn expansions(target: Target<'_>, live: &Value) -> Result<Vec<Expansio
     let mut expansions = Vec::new();
     for template in grown(body, live) {
         let is_small = |claim: &&Value| is_claim_from(live, template, claim.name()) && is_larger(template, claim);
-        expansions.extend(claims.iter().filter(is_small).filter(|it| !it.is_terminating()).map(|claim| Expansion {
-            claim: kind.id(&id.namespace, claim.name()),
-            size: template.at(SIZE).clone(),
-            uid: claim.uid().into(),
+        expansions.extend(claims.iter().filter(is_small).filter(|claim| !claim.is_terminating()).map(|claim| {
+            Expansion {
+                claim: kind.id(&id.namespace, claim.name()),
+                size: template.at(SIZE).clone(),
+                uid: claim.uid().into(),
+            }
         }));
     }
     Ok(expansions)

@@ -107,7 +107,7 @@ fn breaks_transition_rule(crd: &Value, version: &str, cause: &Cause) -> bool {
         let Some(&schema) = schemas.last() else { break };
         match [&schema["properties"][part], &schema["items"], &schema["additionalProperties"]]
             .into_iter()
-            .find(|it| it.is_object())
+            .find(|candidate| candidate.is_object())
         {
             Some(inner) => schemas.push(inner),
             None => break,

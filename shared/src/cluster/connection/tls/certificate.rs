@@ -104,7 +104,11 @@ impl<'a> Certificate<'a> {
         let is_understood = |identifier: &[u8]| matches!(identifier.strip_prefix(STANDARD_EXTENSION), Some([number]) if UNDERSTOOD.contains(number));
         if self.serial.first().is_none_or(|byte| byte & 0x80 != 0) {
             Err(Error::InvalidSerialNumber)
-        } else if self.extensions.iter().any(|it| it.get(1) == Some(&TRUE) && !is_understood(it[0])) {
+        } else if self
+            .extensions
+            .iter()
+            .any(|extension| extension.get(1) == Some(&TRUE) && !is_understood(extension[0]))
+        {
             Err(Error::UnsupportedCriticalExtension)
         } else {
             Ok(())

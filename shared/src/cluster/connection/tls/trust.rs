@@ -73,7 +73,8 @@ impl Trust {
         let copy = CertificateDer::from(copy);
         let signed = [Certificate::parse(&copy).ok_or(Error::BadDer)?.signed, original.signed];
         let algorithms = Vec::from_iter(SIGNATURES.all.iter().map(|&algorithm| OnOriginal { algorithm, signed }));
-        let algorithms = Vec::from_iter(algorithms.iter().map(|it| it as &dyn SignatureVerificationAlgorithm));
+        let algorithms =
+            Vec::from_iter(algorithms.iter().map(|algorithm| algorithm as &dyn SignatureVerificationAlgorithm));
 
         // A certificate that is itself trusted needs no issuer. webpki looks for one only after all else has passed.
         let is_listed = self.listed.contains(leaf);
@@ -91,7 +92,7 @@ impl Trust {
     /// webpki takes a trusted certificate for a bare key, and ignores key usage. Go checks every issuer in full.
     fn check_issuers(&self, path: &VerifiedPath<'_>, now: UnixTime) -> Result<(), Error> {
         let root = self.anchors.element_offset(path.anchor()).ok_or(Error::UnknownIssuer)?;
-        let intermediates = path.intermediate_certificates().map(|it| it.der());
+        let intermediates = path.intermediate_certificates().map(|certificate| certificate.der());
         let all = Vec::from_iter(
             [path.end_entity().der()].into_iter().chain(intermediates).chain([self.listed[root].clone()]),
         );

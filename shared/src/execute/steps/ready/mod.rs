@@ -85,7 +85,9 @@ pub async fn await_started(turn: Turn<'_>) -> Verdict {
     });
     let verdict = started.await?;
     // The wait for its readiness goes on, and must not lose its reason with the end of this one.
-    unready.into_iter().for_each(|why| turn.session.events.waiting(&turn.id(), why));
+    if let Some(why) = unready {
+        turn.session.events.waiting(&turn.id(), why);
+    }
     verdict
 }
 

@@ -42,7 +42,8 @@ pub fn second_chance(turn: Turn<'_>, object: &Value, why: &Why) -> Duration {
     let target = ["spec.targetRef", "spec.workloadRef"].map(|path| object.at(path));
     let is_target = |other: usize| {
         let id = &turn.sibling(other).item.id;
-        id.namespace == item.id.namespace && target.iter().any(|it| it["kind"] == id.kind && it["name"] == id.name)
+        id.namespace == item.id.namespace
+            && target.iter().any(|target_ref| target_ref["kind"] == id.kind && target_ref["name"] == id.name)
     };
     if applied().filter(is_changed).any(is_target) { CANARY_INTERVAL } else { GRACE }
 }

@@ -52,7 +52,8 @@ fn stuck_pod(turn: Turn<'_>, view: &View<'_>, tried: &HashSet<String>) -> Result
     let Item { resource, id, .. } = turn.item;
     let none = || Blocked::waiting(Reason::Progressing, "none of its Pods is stuck");
     let is_ours = |set: &Rc<Value>| {
-        turn.fence().is_some_and(|it| it.uid == set.uid() && it.generation == set.number("metadata.generation"))
+        turn.fence()
+            .is_some_and(|fence| fence.uid == set.uid() && fence.generation == set.number("metadata.generation"))
     };
     let set = view.object(resource, id)?.filter(is_ours).ok_or_else(none)?;
     let pods = view.all(&built_in("Pod"), &id.namespace)?.related(&ownership::link(&id.kind, &id.name));

@@ -25,7 +25,9 @@ pub fn predict(manifest: &Value, live: &Value, manager: &str, previous: Option<&
     if manifest.has("status") || held.has("status") {
         predicted["status"] =
             if manifest.has("status") && held.has("status") { manifest } else { &held }["status"].clone();
-        predicted.as_object_mut().into_iter().for_each(|fields| fields.retain(|_, value| !value.is_null()));
+        if let Some(fields) = predicted.as_object_mut() {
+            fields.retain(|_, value| !value.is_null());
+        }
     }
     predicted
 }
@@ -56,7 +58,11 @@ struct Sources<'a> {
 
 impl Sources<'_> {
     fn field(self, name: &str) -> Self {
-        Self { manifest: &self.manifest[name], live: &self.live[name], previous: self.previous.map(|it| &it[name]) }
+        Self {
+            manifest: &self.manifest[name],
+            live: &self.live[name],
+            previous: self.previous.map(|previous| &previous[name]),
+        }
     }
 
     fn item(self, item: &Value, at: usize) -> Self {
@@ -70,9 +76,11 @@ fn counterpart<'a>(list: &'a Value, item: &Value, at: usize) -> &'a Value {
     let mut items = list.as_array().into_iter().flatten();
     let key = ["mountPath", "name", "containerPort", "port"].into_iter().find(|key| item.get(key).is_some());
     match key {
-        Some(key) if list[at][key] != item[key] => items.find(|it| it[key] == item[key]).unwrap_or(&Value::Null),
+        Some(key) if list[at][key] != item[key] => {
+            items.find(|element| element[key] == item[key]).unwrap_or(&Value::Null)
+        }
         Some(_) => &list[at],
-        None => items.find(|it| *it == item).unwrap_or(&list[at]),
+        None => items.find(|element| *element == item).unwrap_or(&list[at]),
     }
 }
 
@@ -143,7 +151,7 @@ fn in_live_order(mut items: Vec<Value>, sources: Sources<'_>) -> Vec<Value> {
     for other in items.split_off(own.len().min(items.len())) {
         let before = live.iter().take_while(|held| **held != other).collect::<Vec<_>>();
         let is_same = |held: &Value, it: &Value| held == it || (held.has("name") && held["name"] == it["name"]);
-        let last = before.iter().rev().find_map(|held| items.iter().position(|it| is_same(held, it)));
+        let last = before.iter().rev().find_map(|held| items.iter().position(|element| is_same(held, element)));
         items.insert(last.map_or(0, |at| at + 1), other);
     }
     items

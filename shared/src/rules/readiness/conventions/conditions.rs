@@ -52,7 +52,9 @@ pub(super) fn of_the_whole(report: &Value, object: &Value) -> Vec<Sign> {
         })
         .collect();
     let objections = OBJECTIONS.iter().filter_map(|kind| find(report, kind)).filter(is_current);
-    signs.extend(objections.map(|it| if is_true(it) { Sign::Bad(explain(it)) } else { Sign::Good }));
+    signs.extend(
+        objections.map(|objection| if is_true(objection) { Sign::Bad(explain(objection)) } else { Sign::Good }),
+    );
     signs
 }
 

@@ -19,8 +19,9 @@ const READY: [&str; 3] = ["status.readyReplicas", "status.availableReplicas", "s
 fn error_text(report: &Value) -> Option<&str> {
     let fields = report.as_object()?.iter();
     let errors = fields.filter(|(key, _)| words::names_an_error(key) && !words::names_a_state(key));
-    let mut texts =
-        errors.map(|(_, error)| error.get(0).unwrap_or(error)).map(|it| it.as_str().unwrap_or(it.text("message")));
+    let mut texts = errors
+        .map(|(_, error)| error.get(0).unwrap_or(error))
+        .map(|error| error.as_str().unwrap_or(error.text("message")));
     texts.find(|text| !text.is_empty() && !text.eq_ignore_ascii_case("none"))
 }
 

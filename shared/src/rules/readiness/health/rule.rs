@@ -148,7 +148,7 @@ impl Rule {
         let holds = |key: &str, expression: &Option<Expression>| {
             expression
                 .as_ref()
-                .map_or(Ok(false), |it| it.holds(object))
+                .map_or(Ok(false), |expression| expression.holds(object))
                 .map_err(|why| self.unanswered(key, why, id, object))
         };
         let why = |reason, otherwise: &str| self.own_words(id, object).unwrap_or_else(|| Why::new(reason, otherwise));
@@ -183,7 +183,8 @@ impl Rule {
 
     /// The rule's `message`, or else what the conventions make of the status.
     fn own_words(&self, id: &ObjectId, object: &Value) -> Option<Why> {
-        let message = self.compiled().message.as_ref().filter(|_| !id.is_secret()).and_then(|it| it.text(object));
+        let message =
+            self.compiled().message.as_ref().filter(|_| !id.is_secret()).and_then(|expression| expression.text(object));
         let plain = || Some(object.text("status.message")).filter(|text| !text.is_empty());
         let quote = |text: &str| Why::new(Reason::NotReady, text);
         message.as_deref().map(quote).or_else(|| conventions::complaint(object)).or_else(|| plain().map(quote))
