@@ -90,6 +90,7 @@ fn main() {
     let settings = ApplySettings {
         recreate: Recreate::IfImmutable,
         prune: Prune::Last,
+        create_namespace: true,
         history: flags.history.settings(),
         ..flags.write.for_apply(&flags.change)
     };

@@ -66,6 +66,7 @@ impl ApplyFlags {
         };
         ApplySettings {
             needs_every_object: self.expect_plan.is_some(),
+            is_selective: self.input.selector.is_some(),
             create_namespace: self.create_namespace,
             recreate: if self.recreate { Recreate::IfImmutable } else { Recreate::Never },
             prune,

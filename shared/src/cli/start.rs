@@ -23,6 +23,9 @@ use crate::source::Input;
 use crate::source::helm::Helm;
 use crate::source::stages::{Content, Stage};
 
+/// How long a run whose input could not be read may take to note that in the cluster.
+const AFTERWORD: Duration = Duration::from_secs(5);
+
 /// One run of a plugin.
 struct Invocation<'a, P> {
     plugin: &'a P,
@@ -98,7 +101,15 @@ impl<P: Plugin> Invocation<'_, P> {
                 (exit, session.deadline.time_left())
             }
             Ok(None) => (Exit::Done, Duration::ZERO),
-            Err(fatal) => (ending(fatal), Duration::ZERO),
+            Err(fatal) => {
+                let deadline = Deadline::start(AFTERWORD, stop.clone());
+                let connecting = Connection::load(&self.plugin.common().connection);
+                let session = async { Some(self.session(connecting.await.ok()?, WaitSettings::default(), deadline)) };
+                if !matches!(stop.cause(), Some(Cause::Signal(_))) {
+                    drop(tokio::time::timeout(AFTERWORD, Box::pin(self.plugin.after_bad_input(session))).await);
+                }
+                (ending(fatal), Duration::ZERO)
+            }
         };
         let _deadline = Deadline::start(time_left.max(Duration::from_millis(1)), stop.clone());
         let cut_off = async || {
@@ -118,12 +129,6 @@ impl<P: Plugin> Invocation<'_, P> {
             input = &mut reading => input,
             _ = connecting.clone(), if !self.plugin.reads_stdin() => reading.await,
         };
-        if input.is_err() {
-            let deadline = Deadline::start(self.plugin.common().timeout, self.stop.clone());
-            let session =
-                async { Some(self.session(connecting.clone().await.ok()?, WaitSettings::default(), deadline)) };
-            Box::pin(self.plugin.after_bad_input(session)).await;
-        }
         let Some(input) = input? else { return Ok(None) };
         Ok(Some((input, connecting.await?)))
     }

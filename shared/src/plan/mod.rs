@@ -125,7 +125,7 @@ pub enum InventoryWork {
         releases: Vec<ObjectId>,
         made: HashSet<String>,
     },
-    /// Takes the set's label off objects that an undone run took in.
+    /// Takes the set's label off objects that the run which is taken back took in.
     Dismiss(Vec<Item>),
     /// Leaves CRDs and Namespaces to the other sets that list them.
     Share(Vec<(Item, Why)>),

@@ -15,6 +15,7 @@ use crate::model::event::Outcome;
 use crate::model::item::{Item, Role};
 use crate::model::json::Json;
 use crate::model::lifecycle::Lifecycle;
+use crate::model::marks::is_hook;
 use crate::model::object::ObjectId;
 use crate::model::origin::Origin;
 use crate::model::reason::Reason;
@@ -33,6 +34,8 @@ pub struct Rollback {
     pub snapshot: Snapshot,
     /// The objects that are neither written nor pruned, each with its result.
     pub aside: Vec<(Item, Outcome, Option<Why>)>,
+    /// Those of them that existed before they joined the set, and now leave it again.
+    pub adopted: Vec<Item>,
     /// Why the rollback hooks that are due cannot be run.
     pub lost_hooks: Option<String>,
     stages: Vec<Stage>,
@@ -80,10 +83,18 @@ impl Rollback {
             )));
         }
         let since = history.since(target.number).cloned().collect();
-        let mut rollback =
-            Self { target: target.clone(), since, snapshot, aside: Vec::new(), lost_hooks: None, stages: Vec::new() };
+        let mut rollback = Self {
+            target: target.clone(),
+            since,
+            snapshot,
+            aside: Vec::new(),
+            adopted: Vec::new(),
+            lost_hooks: None,
+            stages: Vec::new(),
+        };
         let unserved = rollback.set_aside_unserved(session).await?;
-        rollback.sift(session, &unserved).await?;
+        rollback.set_aside_foreign(session, set, &unserved).await?;
+        rollback.sift(session).await?;
         rollback.set_aside_unstored(session, set).await?;
         rollback.add_hooks(set).await;
         Ok(rollback)
@@ -124,10 +135,46 @@ impl Rollback {
         Ok(unserved)
     }
 
-    async fn sift(&mut self, session: &Session, unserved: &HashSet<ObjectId>) -> Result<(), Fatal> {
+    /// Someone else may have taken the name of an object that the set has pruned since.
+    async fn set_aside_foreign(
+        &mut self,
+        session: &Session,
+        set: &Set,
+        unserved: &HashSet<ObjectId>,
+    ) -> Result<(), Fatal> {
+        let mut items = Vec::new();
+        for manifest in self.snapshot.manifests().filter(|manifest| !is_hook(manifest) && !manifest.name().is_empty()) {
+            let id = Snapshot::id_of(manifest);
+            if set.members.get(&id).is_none() && !id.is_namespace_or_crd() && !unserved.contains(&id) {
+                items.extend(session.api.resource(&id.group, &id.kind).await?.map(|kind| Item::named(kind, id)));
+            }
+        }
+        let then = self.target.time.parse::<jiff::Timestamp>().ok();
+        let is_foreign = |live: &Rc<Value>| {
+            let has_our_fields = live
+                .items("metadata.managedFields")
+                .iter()
+                .any(|entry| fields::is_ours(entry, &self.snapshot.field_manager));
+            !live.is_terminating()
+                && !set.has_marked(live)
+                && (!has_our_fields || live.time("metadata.creationTimestamp") > then)
+        };
+        let lives = read_all(&observe(&session.api, &items), &items, false).await?;
+        let why = Why::new(
+            Reason::Overwritten,
+            "someone else has created it since the set pruned it, so it is left as it is",
+        );
+        let foreign = items.iter().zip(lives).filter(|(_, live)| live.as_ref().is_some_and(is_foreign));
+        let foreign = Vec::from_iter(foreign.map(|(item, _)| (item.clone(), Outcome::Failed, Some(why.clone()))));
+        self.aside.extend(foreign);
+        Ok(())
+    }
+
+    async fn sift(&mut self, session: &Session) -> Result<(), Fatal> {
         let is_delicate = |manifest: &&Rc<Value>| {
             let id = Snapshot::id_of(manifest);
-            !unserved.contains(&id) && (id.holds_data() || id.is_stateful_set() || restore::runs_once(&id, manifest))
+            !self.aside.iter().any(|(item, ..)| item.id == id)
+                && (id.holds_data() || id.is_stateful_set() || restore::runs_once(&id, manifest))
         };
         let delicate = Vec::from_iter(self.snapshot.manifests().filter(is_delicate).cloned());
         let items = Resolver::new(session, &Input::default(), Role::Apply)
@@ -178,8 +225,10 @@ impl Rollback {
     async fn set_aside_unstored(&mut self, session: &Session, set: &Set) -> Result<(), Fatal> {
         const WITHHELD: &str = "the values of a Secret in another namespace are not kept in the history";
         const UNNAMED: &str = "it was a member then, but the history has no manifest of it";
-        const ADOPTED: &str = "it existed before it joined the set, so the history could not bring it back";
-        const LEFTOVER: &str = "it was a former member even then, and the history has no manifest of it";
+        const ADOPTED: &str =
+            "it existed before it joined the set, so the history could not bring it back; it leaves the set";
+        const LEFTOVER: &str = "it was left over from an earlier run even then, and the history has no manifest of it";
+        const HOOK: &str = "revisions of an earlier release of the plugins have no manifests of hooks";
         let Snapshot { withheld, others, leftovers, is_whole, .. } = &self.snapshot;
         let mut unstored = Vec::from_iter(withheld.iter().map(|id| (id.clone(), WITHHELD)));
         unstored.extend(others.iter().map(|id| (id.clone(), UNNAMED)));
@@ -194,6 +243,11 @@ impl Rollback {
                 unstored.push((id, LEFTOVER));
             }
         }
+        let lasting = self.since.iter().filter(|revision| revision.outcome != Ending::RolledBack);
+        let changed: HashSet<_> = lasting.flat_map(|revision| &revision.delicate_changes).collect();
+        let hooks =
+            changed.iter().filter(|id| !is_whole && !members_then.contains(id) && set.members.get(id).is_none());
+        unstored.extend(hooks.map(|&id| (id.clone(), HOOK)));
         let mut items = Vec::new();
         for (id, cause) in unstored {
             items.extend(session.api.resource(&id.group, &id.kind).await?.map(|kind| (Item::named(kind, id), cause)));
@@ -205,7 +259,16 @@ impl Rollback {
             let (outcome, uid, message) = match live.map(|live| live.filter(|live| !live.is_terminating())) {
                 Ok(Some(live)) => {
                     session.events.secrets().learn(&live);
-                    (Outcome::Kept, Some(live.uid().to_owned()), cause.to_owned())
+                    let uid = Some(live.uid().to_owned());
+                    if cause == ADOPTED {
+                        self.adopted.push(Item::of_live(item.resource.clone(), Rc::new(live)));
+                    }
+                    match changed.contains(&item.id) && (cause == HOOK || members_then.contains(&item.id)) {
+                        true => {
+                            (Outcome::Failed, uid, format!("it has changed since, and {cause}; put it back yourself"))
+                        }
+                        false => (Outcome::Kept, uid, cause.to_owned()),
+                    }
                 }
                 Err(error) => (Outcome::Kept, None, format!("{cause}; whether it exists is unknown: {error}")),
                 // In the first format, a member that the input did not name may have been gone even then.

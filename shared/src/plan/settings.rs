@@ -37,6 +37,8 @@ pub struct ApplySettings {
     pub yes: bool,
     /// An object that cannot be read is an error, as it is for a diff and a digest.
     pub needs_every_object: bool,
+    /// `-l` is given.
+    pub is_selective: bool,
     pub create_namespace: bool,
     pub restart_on_change: bool,
     pub images: Vec<Image>,

@@ -64,7 +64,7 @@ async fn one_set(session: &Session, settings: &HistorySettings, name: &str) -> R
     let fault = |cause: &str| Fatal::failed(format!("the history of the set {name} {cause}"));
     history.check().map_err(fault)?;
     // Whoever may not list Secrets is told what the record says.
-    if let Some(secrets) = set.storage().list().await {
+    if let Some(secrets) = set.storage().list().await.filter(|_| !set.is_moving()) {
         history.forget_missing(&secrets);
     }
     if settings.revision.is_some() {

@@ -1,5 +1,6 @@
 //! `ordered-rollback`: an apply of what an earlier revision of the set holds.
 
+use crate::plan::{InventoryWork, Work};
 use std::rc::Rc;
 
 use super::{apply, with_true_exit};
@@ -37,8 +38,9 @@ pub async fn run(session: &Session, settings: &ApplySettings, name: &str, to: Op
     let execution = Execution::new(session, Some(&set));
     let outcome = async {
         let mut question = vec![announce(session, settings, &set, &rollback)?];
-        let planned =
+        let mut planned =
             session.attempt(planner.plan(rollback.desired(settings.wait), Readings::new(&session.api))).await?;
+        planned.plan.push(None, Work::Inventory(InventoryWork::Dismiss(rollback.adopted.clone())));
         question.extend(summary(&planned.plan).filter_map(restoration));
         let applier = Applier { planner: &planner, recorder: Some(&recorder) };
         apply::carry_out(&execution, Review { question, ..Review::of(&planner) }, applier, planned).await?;
@@ -52,7 +54,21 @@ pub async fn run(session: &Session, settings: &ApplySettings, name: &str, to: Op
 }
 
 async fn choose(session: &Session, set: &Rc<Set>, to: Option<u64>) -> Result<Rollback, Fatal> {
-    set.acquire(session, false).await?;
+    let parent = set.read().await?;
+    let seen = set.history().revisions.pop();
+    set.lock(session, parent, false).await?;
+    // The deploy that this rollback follows may have failed only because that run had the lock.
+    if let Some(newest) = set
+        .history()
+        .revisions
+        .pop()
+        .filter(|newest| to.is_none() && newest.outcome.is_good() && Some(newest) != seen.as_ref())
+    {
+        return Err(Fatal::failed(format!(
+            "another run has made revision {} while this one waited for the set\nLook at kubectl ordered-history, and run again if you mean to take that back.",
+            newest.number
+        )));
+    }
     if set.members.all().is_empty() && set.history().newest().is_none() {
         return Err(Fatal::failed(format!(
             "there is no set {} in namespace {}",

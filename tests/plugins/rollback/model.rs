@@ -108,8 +108,8 @@ struct World {
     rng: Rng,
     /// The UID that each precious object was first seen with.
     precious: BTreeMap<String, String>,
-    /// Whether someone has edited or deleted a member by hand.
-    is_edited: bool,
+    /// Whether a member may be otherwise than a good run has left it: through a person, a failure or a kill.
+    is_disturbed: bool,
 }
 
 impl World {
@@ -164,14 +164,11 @@ impl World {
         assert_eq!(history.last().unwrap()["outcome"], "ready");
         let stored = self.stored(history.last().unwrap());
         for (name, value) in live.iter().filter(|(name, _)| *name != HOOK && !PRECIOUS.contains(&name.as_str())) {
-            let may_differ = self.is_edited && !asked.contains_key(name);
-            assert!(
-                stored.get(name).is_some_and(|stored| stored == value || may_differ),
-                "the revision is wrong about {name}"
-            );
+            let may_differ = self.is_disturbed && !asked.contains_key(name);
+            assert!(may_differ || stored.get(name) == Some(value), "the revision is wrong about {name}");
         }
         assert!(
-            self.is_edited || stored.keys().all(|name| live.contains_key(name)),
+            self.is_disturbed || stored.keys().all(|name| live.contains_key(name)),
             "the revision has what is gone: {stored:?}"
         );
     }
@@ -198,6 +195,7 @@ impl World {
             run.assert_success();
             return self.assert_is_as_asked(&deploy);
         }
+        self.is_disturbed = true;
         run.assert_exit(if flaw == Flaw::Unparsable { 2 } else { 1 });
         assert!(before.keys().all(|name| after.contains_key(name)), "something was pruned after a failure");
         if run.stderr.contains("and rolled back") {
@@ -216,15 +214,17 @@ impl World {
     fn roll_back(&mut self, flags: &str, target: &Value) {
         let stored = self.stored(target);
         let run = roll_back(&self.ns, &format!("--yes --fail-fast {flags}"));
-        // A revision holds a workload that an earlier run left crashing as it was, and it crashes again.
-        if stored.values().any(|value| value.starts_with("broken")) {
-            run.assert_exit(1);
-            return;
-        }
+
         run.assert_success();
         let live = self.state();
         stored.iter().for_each(|(name, value)| assert_eq!(live.get(name), Some(value), "{name}"));
-        assert_eq!(self.formers(&stored), [""; 0]);
+        for name in self.formers(&stored) {
+            let line = format!("{} ", name.to_lowercase().replace("deployment/", "deployment.apps/"));
+            assert!(
+                run.stdout.contains(&format!("{line}kept")) && run.stderr.contains("left over from an earlier run"),
+                "{name} has stayed"
+            );
+        }
     }
 
     fn roll_back_at_random(&mut self) {
@@ -239,13 +239,14 @@ impl World {
         if self.ns.exists(format!("configmap/{name}").as_str()) {
             let edit = format!("patch configmap {name} -p {{\"data\":{{\"key\":\"by-hand\"}}}}");
             self.ns.kubectl(if self.rng.bool() { edit } else { format!("delete configmap {name}") });
-            self.is_edited = true;
+            self.is_disturbed = true;
         }
     }
 
     /// Kills a run soon after one of its writes.
     fn kill(&mut self, name: &str) {
         let flags = Deploy::random(&mut self.rng, Flaw::None).flags(&self.ns, name);
+        self.is_disturbed = true;
         let fatal = self.rng.usize(2..10);
         let proxy = self.ns.recording_proxy();
         let run = self.ns.command("ordered-apply").args(flags).kubeconfig(proxy.kubeconfig()).spawn();
@@ -277,7 +278,7 @@ impl World {
 fn play(seed: u64) {
     println!("seed {seed}");
     let mut world =
-        World { ns: cluster().namespace(), rng: Rng::with_seed(seed), precious: BTreeMap::new(), is_edited: false };
+        World { ns: cluster().namespace(), rng: Rng::with_seed(seed), precious: BTreeMap::new(), is_disturbed: false };
     for step in 0..STEPS {
         let name = format!("step-{step}");
         match world.rng.u8(..16) {

@@ -261,3 +261,124 @@ fn an_undo_gives_back_what_a_controller_had_filled_in() {
 
     assert_eq!(ns.get("secret/tls")["data"], filled);
 }
+
+#[test]
+fn a_part_that_succeeds_does_not_make_the_failed_rest_good() {
+    let ns = cluster().namespace();
+    let hook =
+        |value: &str| config_map("hook").set("data.key", value).annotation("helm.sh/hook", "pre-install,pre-upgrade");
+    prune(&ns, "", [settings("1"), hook("1"), deployment("web").image("web:1")]).assert_success();
+    prune(&ns, "--fail-fast", [settings("1"), hook("1"), crashing(deployment("web"))]).assert_exit(1);
+    apply(&ns, &set(&ns, ""), settings("2")).assert_success();
+    prune(&ns, "", [settings("3"), hook("3"), deployment("web").image("web:3")]).assert_success();
+
+    roll_back(&ns, "").assert_success();
+
+    assert_eq!((image(&ns), setting(&ns)), ("web:1".into(), "2".into()));
+    assert_eq!(ns.get("configmap/hook").text("data.key"), "1");
+}
+
+#[test]
+fn a_selection_does_not_finish_a_failed_install() {
+    let ns = cluster().namespace();
+    let input =
+        |web: Value| [settings("1").label("part", "x"), web, job("seed").annotation("helm.sh/hook", "post-install")];
+    prune(&ns, "--fail-fast", input(crashing(deployment("web")))).assert_exit(1);
+    prune(&ns, "-l part=x", input(deployment("web"))).assert_success();
+
+    prune(&ns, "", input(deployment("web"))).assert_success().assert_result("job/seed", "created");
+}
+
+#[test]
+fn a_rollback_takes_no_protection_away() {
+    let ns = cluster().namespace();
+    prune(&ns, "", settings("1")).assert_success();
+    prune(&ns, "", settings("2").annotation("kubectl-lifecycle/keep", "true")).assert_success();
+    roll_back(&ns, "").assert_success();
+
+    ns.run("ordered-delete", set(&ns, ""), ()).assert_success().assert_result("configmap/settings", "kept");
+}
+
+#[test]
+fn a_rollback_leaves_a_neighbours_object_that_has_a_former_members_name() {
+    let ns = cluster().namespace();
+    prune(&ns, "", [settings("1"), config_map("other")]).assert_success();
+    prune(&ns, "", config_map("other")).assert_success();
+    ns.create(settings("theirs"));
+
+    roll_back(&ns, "").assert_exit(1).assert_stderr("someone else has created it");
+
+    assert_eq!(setting(&ns), "theirs");
+}
+
+#[test]
+fn what_a_failed_deploy_adopted_survives_its_rollback_and_the_next_prune() {
+    let ns = cluster().namespace();
+    prune(&ns, "", settings("1")).assert_success();
+    ns.create(secret("theirs"));
+    prune(&ns, "--fail-fast", [settings("2"), secret("theirs"), failing_job()]).assert_exit(1);
+    roll_back(&ns, "").assert_success();
+
+    prune(&ns, "", settings("1")).assert_success();
+
+    assert!(ns.exists("secret/theirs"));
+}
+
+#[test]
+fn a_rollback_does_not_take_back_the_run_that_it_waited_for() {
+    let ns = cluster().namespace();
+    prune(&ns, "", settings("1")).assert_success();
+    let hold = ns.hold(Step::Start, "web");
+    let rival = ns.spawn("ordered-apply", set(&ns, ""), [settings("2"), deployment("web")]);
+    ns.await_object("deployment/web", |_| true);
+    let rollback = ns.spawn("ordered-rollback", set(&ns, ""), ());
+    rollback.await_stderr("another run");
+    hold.release();
+    rival.finish().assert_success();
+
+    rollback.finish().assert_exit(1).assert_stderr("while this one waited");
+
+    assert_eq!(setting(&ns), "2");
+}
+
+#[test]
+fn a_rollback_that_changes_nothing_pushes_no_release_out_of_the_history() {
+    let ns = cluster().namespace();
+    prune(&ns, "--history 2", settings("1")).assert_success();
+    prune(&ns, "", settings("2")).assert_success();
+    prune(&ns, "--health-rules absent.yaml", settings("3")).assert_exit(2);
+    roll_back(&ns, "").assert_success().assert_result("configmap/settings", "unchanged");
+
+    roll_back(&ns, "").assert_success();
+
+    assert_eq!(setting(&ns), "1");
+}
+
+#[test]
+fn a_secret_of_another_namespace_that_has_changed_since_fails_the_rollback() {
+    let (ns, other) = (cluster().namespace(), cluster().namespace());
+    for value in ["first", "second"] {
+        prune(&ns, "", [settings(value), secret("login").set("stringData.key", value).in_namespace(other.name())])
+            .assert_success();
+    }
+
+    roll_back(&ns, "").assert_exit(1).assert_stderr("put it back yourself");
+
+    assert_eq!(setting(&ns), "first");
+}
+
+#[test]
+fn the_diff_and_its_digest_show_what_goes_with_a_hook_that_starts_afresh() {
+    let ns = cluster().namespace();
+    let input = || [lasting_hook("1"), config_map("other")];
+    prune(&ns, "", input()).assert_success();
+    let clean = ns.run("ordered-diff", set(&ns, "-o json"), input()).assert_success().json().remove(0);
+    ns.patch("configmap/settings", json!({"data": {"added": "by an operator"}}));
+
+    ns.run("ordered-diff", set(&ns, "-o summary"), input())
+        .assert_exit(1)
+        .assert_stdout("replace")
+        .assert_stdout("data.added");
+
+    apply(&ns, &set(&ns, &format!("--expect-plan {}", clean.text("digest"))), input()).assert_exit(1);
+}

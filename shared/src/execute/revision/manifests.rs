@@ -9,13 +9,12 @@ use tokio::time::timeout;
 
 use crate::cluster::patience;
 use crate::cluster::store::{observe, read_all};
-use crate::inventory::history::{History, Snapshot, StoredStage};
+use crate::inventory::history::{Snapshot, StoredStage};
 use crate::inventory::set::Set;
 use crate::model::event::Outcome;
 use crate::model::item::{Item, Role};
-use crate::model::json;
-use crate::model::json::Json;
-use crate::model::marks::PART_OF;
+use crate::model::json::{self, Json};
+use crate::model::marks::{PART_OF, is_hook};
 use crate::model::object::ObjectId;
 use crate::plan::Log;
 use crate::rules::fields;
@@ -46,7 +45,7 @@ pub(super) async fn after_deploy(
     set: &Set,
     log: &Log,
     mut snapshot: Snapshot,
-    earlier: &History,
+
     last_good: impl Future<Output = Option<Snapshot>>,
 ) -> Snapshot {
     let applied =
@@ -62,14 +61,8 @@ pub(super) async fn after_deploy(
         snapshot.others.remove(&record.item.id);
     }
     if !snapshot.others.is_empty() {
-        let is_untouched = earlier
-            .revisions
-            .iter()
-            .rev()
-            .take_while(|revision| !revision.is_restorable())
-            .all(|revision| earlier.last_good().is_some_and(|good| good.state == revision.state));
         let (lives, last_good) = tokio::join!(read(session, &snapshot.others), last_good);
-        complete(&mut snapshot, set, &lives, last_good.unwrap_or_default(), is_untouched);
+        complete(&mut snapshot, set, &lives, last_good.unwrap_or_default());
     }
     Snapshot { is_whole: true, ..snapshot }
 }
@@ -89,27 +82,23 @@ async fn read(session: &Session, ids: &BTreeSet<ObjectId>) -> HashMap<ObjectId, 
     join_all(reads).await.into_iter().flatten().collect()
 }
 
-/// Finds manifests for the members that the input has left out. With `is_untouched`, no run has written anything since
-/// `last_good`, so that its manifests still hold, whatever a person has edited.
-fn complete(
-    snapshot: &mut Snapshot,
-    set: &Set,
-    lives: &HashMap<ObjectId, Option<Rc<Value>>>,
-    mut last_good: Snapshot,
-    is_untouched: bool,
-) {
+/// Finds manifests for the members that the input has left out: those with which they last succeeded. What a failed
+/// run has written since is nothing to go back to.
+fn complete(snapshot: &mut Snapshot, set: &Set, lives: &HashMap<ObjectId, Option<Rc<Value>>>, last_good: Snapshot) {
     let manager = snapshot.field_manager.clone();
     snapshot.others.retain(|id| !matches!(lives.get(id), Some(None)));
     let live = |id: &ObjectId| lives.get(id).and_then(Option::as_deref);
-    let still_holds = |manifest: &Rc<Value>| {
-        is_untouched
-            || live(&Snapshot::id_of(manifest)).is_some_and(|live| fields::needs_no_write(manifest, live, &manager))
-    };
-    last_good.stages.iter_mut().for_each(|stage| stage.manifests.retain(still_holds));
+    // Hooks are no members, and a part of the set may come without them.
+    let own: HashSet<_> = snapshot.manifests().map(|manifest| Snapshot::id_of(manifest)).collect();
+    let hooks = last_good.manifests().filter(|manifest| is_hook(manifest)).map(|hook| Snapshot::id_of(hook));
+    snapshot.others.extend(hooks.filter(|id| !own.contains(id)));
     snapshot.leftovers.extend(last_good.leftovers.iter().filter(|id| snapshot.others.remove(id)).cloned());
     snapshot.complete_from(last_good);
 
-    // What is left was written by a run that failed, or before the history began. Its fields that are ours say how.
+    let has_never_succeeded = |id: &ObjectId| set.members.get(id).is_some_and(|member| member.new);
+    snapshot.leftovers.extend(snapshot.others.extract_if(.., has_never_succeeded));
+
+    // What is left was applied while no manifests were kept. Its fields that are ours say how.
     let mut stages = [false, true].map(|keep| StoredStage { keep, ..StoredStage::default() });
     for (id, live) in snapshot.others.iter().filter_map(|id| Some((id, live(id)?))) {
         let is_ours = live.items("metadata.managedFields").iter().any(|entry| fields::is_ours(entry, &manager));

@@ -3,9 +3,8 @@
 mod manifests;
 mod storing;
 
-use crate::source::stages::{Content, Stage};
 use std::cell::{Cell, RefCell};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -19,10 +18,12 @@ use crate::inventory::set::Set;
 use crate::model::error::Fatal;
 use crate::model::item::{Item, Role};
 use crate::model::marks::is_rollback_hook;
+use crate::model::object::ObjectId;
 use crate::model::stop::Cause;
-use crate::plan::{ApplySettings, Log, Phase, Plan, Steps, Work};
+use crate::plan::{ApplySettings, Change, Log, Phase, Plan, Record, Steps, Work};
 use crate::rules::restore;
 use crate::session::Session;
+use crate::source::stages::{Content, Stage};
 
 /// How long the history may hold up the exit once time is up.
 const GRACE: Duration = Duration::from_secs(3);
@@ -69,6 +70,25 @@ fn note_effects<'i>(revision: &mut Revision, written: impl Iterator<Item = &'i I
             revision.jobs.push(item.id.to_string());
         }
     }
+}
+
+/// The members that a run has applied have succeeded. A selection from an install that has failed does not finish it.
+fn note_success(set: &Set, log: &Log, is_selective: bool) {
+    let applied: HashSet<_> =
+        log.records.iter().filter(|record| record.item.can_join()).map(|record| &record.item.id).collect();
+    let members = set.members.all();
+    let is_installing = members.iter().all(|(_, member)| member.new);
+    if !(is_selective && is_installing && members.iter().any(|(id, _)| !applied.contains(id))) {
+        set.members.note_success(&applied);
+    }
+}
+
+/// The changes that a rollback may be unable to take back.
+fn delicate_changes(set: &Set, log: &Log) -> BTreeSet<ObjectId> {
+    let is_delicate =
+        |change: &Change| change.item.is_hook() || Snapshot::withholds(&change.item.id, &set.parent.namespace);
+    let updates = log.changes().into_iter().filter(|change| change.before.is_some() && change.after.is_some());
+    updates.filter(is_delicate).map(|change| change.item.id).collect()
 }
 
 async fn in_time<T>(session: &Session, work: impl Future<Output = T>) -> Option<T> {
@@ -210,7 +230,11 @@ impl<'a> Recorder<'a> {
 
     fn counts(&self, log: &Log) -> BTreeMap<String, usize> {
         let mut counts = BTreeMap::new();
-        let reported = log.records.iter().filter(|record| record.item.reported && !record.item.is_hook());
+        let changed: HashSet<_> = log.changes().into_iter().map(|change| change.item.id).collect();
+        let reported = log
+            .records
+            .iter()
+            .filter(|Record { item, .. }| item.reported && (!item.is_hook() || changed.contains(&item.id)));
         for outcome in reported.filter_map(|record| record.outcome) {
             let outcome = if self.goal.revision().is_some() { outcome.as_restoration() } else { outcome };
             *counts.entry(outcome.word().to_owned()).or_default() += 1;
@@ -239,7 +263,7 @@ impl<'a> Recorder<'a> {
         let set = self.set;
         let ending = self.ending(outcome, is_undone);
         if ending.is_good() {
-            set.members.note_success();
+            note_success(set, log, self.settings.is_selective);
         }
         if !log.has_begun {
             set.members.disinherit();
@@ -318,6 +342,7 @@ impl<'a> Recorder<'a> {
                 point_of_no_return: None,
                 jobs: Vec::new(),
                 is_refused,
+                delicate_changes: delicate_changes(set, log),
                 changed_stages: self.goal.revision().is_none().then(|| changed_stages.collect()),
                 has_rollback_hooks: Some(self.goal.snapshot().has_rollback_hooks()),
                 ..revision.clone()

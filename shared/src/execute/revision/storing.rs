@@ -8,6 +8,7 @@ use super::{GRACE, Goal, manifests};
 use crate::cluster::Backoff;
 use crate::inventory::history::{Ending, History, Place, Snapshot};
 use crate::inventory::set::Set;
+use crate::model::marks::is_hook;
 use crate::plan::Log;
 use crate::plan::rollback::whole_snapshot;
 use crate::session::Session;
@@ -36,6 +37,12 @@ impl Storer<'_> {
     pub async fn store(self, ending: Ending, is_again: bool) -> Stored {
         let mut earlier = self.set.history();
         let number = earlier.revisions.pop().map_or(0, |revision| revision.number);
+        if let Some(target) =
+            self.goal.revision().filter(|_| ending.is_good() && self.log.changes().is_empty() && self.limit != Some(0))
+        {
+            // A rollback that has changed nothing must not push an earlier release out of the history.
+            return Stored { place: target.place.clone().map(Ok), ..Stored::default() };
+        }
         let keeps_manifests = self.limit.unwrap_or(earlier.limit()) > 0;
         let may_have_secrets = is_again
             || earlier
@@ -52,7 +59,7 @@ impl Storer<'_> {
         };
         let last_good = load.shared();
         let store = async {
-            let snapshot = self.snapshot(ending, &earlier, last_good.clone()).await.filter(|_| keeps_manifests)?;
+            let snapshot = self.snapshot(ending, last_good.clone()).await.filter(|_| keeps_manifests)?;
             Some((self.store_making_room(number, &snapshot).await, snapshot))
         };
         let (stored, listed, last_good) = tokio::join!(store, list, last_good.clone());
@@ -63,26 +70,25 @@ impl Storer<'_> {
         let has_unseen_change =
             self.log.changes().iter().any(|change| !change.is_creation() && Snapshot::withholds(&change.item.id, home));
         snapshot.withhold(home);
+        // A part of the input does not repair what a failed run has done to the rest.
+        let applied = self.log.records.iter().filter(|record| record.item.can_join()).count();
+        let was_good = earlier.newest().map(|newest| newest.state) == earlier.last_good().map(|good| good.state);
+        let is_whole = was_good || applied >= snapshot.manifests().filter(|manifest| !is_hook(manifest)).count();
         let is_repeated =
-            !has_unseen_change && last_good.is_some_and(|last_good| last_good.has_same_objects(&snapshot));
+            is_whole && !has_unseen_change && last_good.is_some_and(|last_good| last_good.has_same_objects(&snapshot));
         let repeated = earlier.last_good().filter(|_| is_repeated).map(|revision| revision.state);
         Stored { place: Some(place), listed, repeated }
     }
 
     /// What is kept of the set. After a failure that is only the input's rollback hooks, for the way back from it.
-    async fn snapshot(
-        &self,
-        ending: Ending,
-        earlier: &History,
-        last_good: impl Future<Output = Option<Snapshot>>,
-    ) -> Option<Snapshot> {
+    async fn snapshot(&self, ending: Ending, last_good: impl Future<Output = Option<Snapshot>>) -> Option<Snapshot> {
         let mut snapshot = self.goal.snapshot().clone();
         snapshot.field_manager.clone_from(&self.session.settings.writing.manager);
         match self.goal {
             Goal::Revision(..) if ending.is_good() => Some(manifests::after_rollback(self.set, self.log, snapshot)),
             Goal::Revision(..) => None,
             Goal::Input(_) if ending.is_good() => {
-                Some(manifests::after_deploy(self.session, self.set, self.log, snapshot, earlier, last_good).await)
+                Some(manifests::after_deploy(self.session, self.set, self.log, snapshot, last_good).await)
             }
             Goal::Input(_) => (snapshot.has_rollback_hooks() && ending != Ending::RolledBack).then_some(snapshot),
         }

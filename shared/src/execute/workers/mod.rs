@@ -17,10 +17,11 @@ use super::verify::Standard;
 use super::{Execution, Worker, steps};
 use crate::inventory::set::{Joining, Set};
 use crate::model::error::Fatal;
-use crate::model::item::Role;
+use crate::model::item::{Item, Role};
 use crate::model::json::Json;
+use crate::model::lifecycle::Lifecycle;
 use crate::model::marks::CREATED_FOR;
-use crate::plan::{Record, Steps, Work};
+use crate::plan::{InventoryWork, Record, Steps, Work};
 use crate::removal::Readings;
 use crate::rules::deletion::Intent;
 
@@ -31,6 +32,9 @@ impl Worker for Changer {
     async fn work(&self, execution: &Execution<'_>, stage: Option<usize>, work: Work) -> Result<(), Fatal> {
         match work {
             Work::Steps(steps) => carry_out(execution, stage, &steps, &execution.readings()).await.map(drop),
+            Work::Inventory(InventoryWork::Dismiss(adopted)) => {
+                execution.session.attempt(dismiss(execution, &adopted)).await
+            }
             Work::Verify => execution.verify(Standard::Exit).await.map(drop),
             _ => unreachable!("a command's plans hold only what its worker does"),
         }
@@ -67,6 +71,22 @@ async fn carry_out(
     Ok(records)
 }
 
+/// Takes objects out of the set. Each holds its live object, unless the run has written it since.
+async fn dismiss(execution: &Execution<'_>, adopted: &[Item]) -> Result<(), Fatal> {
+    let Some(set) = execution.set else { return Ok(()) };
+    for item in adopted {
+        let written = execution
+            .log
+            .borrow()
+            .records
+            .iter()
+            .rfind(|record| record.item.id == item.id)
+            .and_then(|record| record.write.clone());
+        set.dismiss(&item.resource, &item.id, &written.map_or_else(|| item.body.clone(), |write| write.after)).await?;
+    }
+    Ok(())
+}
+
 /// Lists a phase's objects before any is written, so that a killed run leaves nothing that the set does not know.
 async fn record_members(set: &Set, steps: &Steps) -> Result<(), Fatal> {
     if matches!(steps.terms.deletion.intent, Intent::Member | Intent::Prune | Intent::Undo) {
@@ -78,7 +98,12 @@ async fn record_members(set: &Set, steps: &Steps) -> Result<(), Fatal> {
     for (item, entry) in steps.entries().filter(|(item, _)| item.role == Role::Apply) {
         if item.can_join() {
             let live = entry.before.as_deref();
-            set.members.expect(&Joining { item, live, has_label: live.is_some_and(|live| set.has_marked(live)) });
+            set.members.expect(&Joining {
+                item,
+                live,
+                has_label: live.is_some_and(|live| set.has_marked(live)),
+                is_restored: steps.terms.lifecycle == Lifecycle::Rollback,
+            });
             joining.insert(&item.id);
         } else if item.body.annotation(CREATED_FOR).is_some() && item.marks.create_only && item.origin.is_none() {
             set.members.note_created_namespace(&item.id.name);

@@ -3,7 +3,7 @@
 use super::{Changer, carry_out};
 use crate::execute::{Execution, Worker, helm};
 use crate::model::error::Fatal;
-use crate::plan::{HelmWork, InventoryWork, Work};
+use crate::plan::{HelmWork, Work};
 use crate::removal::Readings;
 use crate::source::helm::releases::Releases;
 
@@ -28,20 +28,6 @@ impl Worker for Restorer<'_> {
                     .events
                     .note(format!("the release {} is back at its revision {}", release.release, deployed.revision));
                 deployed.warn_of_lost_edits(session, &release.release).await;
-                Ok(())
-            }
-            Work::Inventory(InventoryWork::Dismiss(adopted)) if let Some(set) = set => {
-                let writes = Vec::from_iter(
-                    execution
-                        .log
-                        .borrow()
-                        .records
-                        .iter()
-                        .filter_map(|record| Some((record.item.clone(), record.write.clone()?))),
-                );
-                for (item, write) in writes.iter().filter(|(item, _)| adopted.iter().any(|other| other.id == item.id)) {
-                    session.attempt(async { Ok(set.dismiss(&item.resource, &item.id, &write.after).await?) }).await?;
-                }
                 Ok(())
             }
             work => Changer.work(execution, stage, work).await,

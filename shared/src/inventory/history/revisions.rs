@@ -71,6 +71,9 @@ pub struct Revision {
     /// The stages in which it wrote something, if that is known. Input without stages is one with an empty name.
     pub changed_stages: Option<BTreeSet<String>>,
     pub has_rollback_hooks: Option<bool>,
+    /// The lasting hooks and the Secrets of other namespaces that it changed. An earlier revision may lack their manifests.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub delicate_changes: BTreeSet<ObjectId>,
 }
 
 impl Revision {
@@ -186,10 +189,19 @@ impl History {
 
     /// Lets go of the manifests beyond the limit, and of the oldest revisions that have none.
     pub fn trim(&mut self) {
-        let (limit, mut good, mut has_newer) = (self.limit(), 0, false);
+        let limit = self.limit();
+        // Revisions that share their manifests count once.
+        let mut good = Vec::new();
+        let mut has_newer = false;
         for revision in self.revisions.iter_mut().rev().filter(|revision| revision.place.is_some()) {
-            good += usize::from(revision.outcome.is_good());
-            let stays = if revision.outcome.is_good() { good <= limit } else { limit > 0 && !has_newer };
+            if revision.outcome.is_good() && !good.contains(&revision.place) {
+                good.push(revision.place.clone());
+            }
+            let stays = if revision.outcome.is_good() {
+                good.iter().take(limit).any(|place| *place == revision.place)
+            } else {
+                limit > 0 && !has_newer
+            };
             revision.place.take_if(|_| !stays);
             has_newer = true;
         }

@@ -27,6 +27,11 @@ impl Set {
         Some(set_id(&self.parent.name, former_home, &self.parent.kind))
     }
 
+    /// Whether the set has been restored into this namespace, and no run has relabelled what came with it.
+    pub fn is_moving(&self) -> bool {
+        self.former_id().is_some()
+    }
+
     /// A live object as it will be once the set has [moved in](Self::finish_move). A dry run does not move it.
     pub fn as_moved(&self, mut live: Rc<Value>) -> Rc<Value> {
         if live.namespace() == self.parent.namespace

@@ -9,7 +9,7 @@ use serde_json::Value;
 use super::{Member, Record};
 use crate::model::item::Item;
 use crate::model::json::Json;
-use crate::model::marks::{VERSIONED, split_version};
+use crate::model::marks::{Keep, VERSIONED, split_version};
 use crate::model::object::ObjectId;
 
 pub struct MemberList {
@@ -26,6 +26,8 @@ pub struct Joining<'a> {
     pub live: Option<&'a Value>,
 
     pub has_label: bool,
+    /// The run goes back, which takes no protection away.
+    pub is_restored: bool,
 }
 
 impl MemberList {
@@ -34,12 +36,14 @@ impl MemberList {
     }
 
     /// Lists an object before it is written.
-    pub fn expect(&self, &Joining { item, live, has_label }: &Joining<'_>) {
+    pub fn expect(&self, &Joining { item, live, has_label, is_restored }: &Joining<'_>) {
         let record = &mut *self.record.borrow_mut();
         let known = record.members.get(&item.id);
+        let loses_mark = live.is_some_and(|live| Keep::read(live).or(item.marks.keep) != item.marks.keep);
+        let was_kept = loses_mark || known.is_some_and(|member| member.keep);
         let member = Member {
             uid: live.map(|live| live.uid().to_owned()),
-            keep: item.is_in_kept_stage,
+            keep: item.is_in_kept_stage || (is_restored && was_kept),
             new: known.is_none_or(|member| member.new),
             adopted: live.is_some() && known.is_none_or(|member| member.adopted || !has_label),
         };
@@ -104,9 +108,11 @@ impl MemberList {
         record.replacing.remove(id);
     }
 
-    /// The run has ended well, so that none of its members is new any more.
-    pub fn note_success(&self) {
-        self.record.borrow_mut().members.values_mut().for_each(|member| member.new = false);
+    /// A run that has applied these members has ended well, so that they are not new any more.
+    pub fn note_success(&self, applied: &HashSet<&ObjectId>) {
+        for (id, member) in &mut self.record.borrow_mut().members {
+            member.new &= !applied.contains(id);
+        }
     }
 
     /// The members whose names the server may have generated without our hearing of it.

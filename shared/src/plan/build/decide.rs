@@ -6,11 +6,13 @@ use std::rc::Rc;
 use serde_json::Value;
 
 use crate::model::item::{Item, Role};
+use crate::model::json::{self, Json};
 use crate::model::marks::Recreate;
 use crate::model::object::ObjectId;
 use crate::plan::facts::{Facts, Observed};
 use crate::plan::{Action, Decision, Entry, Forecast, Proof, Steps};
 use crate::rules::{fields, membership};
+use crate::source::config::is_config;
 use crate::write::replacement::{Grounds, ImmutableChange, evident_grounds, recreate_policy, silent_change};
 use crate::write::replicas;
 
@@ -19,6 +21,14 @@ pub struct Decider<'a> {
     pub facts: &'a Facts,
     /// What earlier phases write.
     pub written: &'a HashSet<ObjectId>,
+}
+
+/// The keys that others have added to a ConfigMap or Secret which, as a hook, is created afresh.
+fn keys_dropped_with_hook<'a>(item: &Item, live: &'a Value) -> Vec<(&'static str, &'a str)> {
+    let starts_afresh = is_config(&item.id) && item.marks.hook.as_ref().is_some_and(|hook| hook.delete_before_creation);
+    let keys =
+        ["data", "binaryData"].into_iter().flat_map(|map| live.entries(map).map(move |(key, _)| (map, key.as_str())));
+    keys.filter(|(map, key)| starts_afresh && item.body[map][key].is_null()).collect()
 }
 
 impl Decider<'_> {
@@ -74,7 +84,8 @@ impl Decider<'_> {
         let is_scaled = self.facts.autoscaled.contains(&item.id) && !terms.takes_replicas;
         let body = replicas::body_for(item, live, &terms.manager, is_scaled);
         let is_applied = item.marks.create_only || (chart.is_none() && fields::is_applied(&body, live, &terms.manager));
-        if is_applied && set.is_none() && evident.is_none() {
+        let dropped = keys_dropped_with_hook(item, live);
+        if is_applied && set.is_none() && evident.is_none() && dropped.is_empty() {
             return (Action::Leave, Forecast { action: Action::Leave, after: None, frozen: None });
         }
         let after = match chart {
@@ -82,7 +93,10 @@ impl Decider<'_> {
             Some(upgrade) => upgrade.predict(item, live),
             None => fields::predict(&body, live, &terms.manager, None),
         };
-        let after = set.map(|set| membership::marked(&set.id, &set.parent, &item.id, &after)).unwrap_or(after);
+        let mut after = set.map(|set| membership::marked(&set.id, &set.parent, &item.id, &after)).unwrap_or(after);
+        for (map, key) in dropped {
+            json::remove(&mut after, map, key);
+        }
         let frozen = self.frozen_change(item, live, &after);
         let may_replace = recreate_policy(item, terms.recreate) != Recreate::Never;
         let foreseen = match evident.clone().or(frozen.clone().map(Grounds::Immutable)).filter(|_| may_replace) {

@@ -98,6 +98,16 @@ pub fn dependencies(items: &[Item], facts: &Facts, written: &HashSet<ObjectId>) 
 /// Refuses items that cannot become members. One that cannot be read yet is looked at again when it is written.
 pub fn check_membership(items: &[Item], facts: &Facts) -> Result<(), Fatal> {
     let Some(set) = &facts.set else { return Ok(()) };
+    // One for each kind and namespace, so that all the missing rights are named at once.
+    let mut hidden = BTreeMap::new();
+    for Item { id, .. } in items.iter().filter(|item| item.can_join()) {
+        if let Observed::Hidden(why) = facts.get(id) {
+            hidden.entry((id.group_kind(), &id.namespace)).or_insert(why.message.as_str());
+        }
+    }
+    if !hidden.is_empty() {
+        return Err(Fatal::failed(Vec::from_iter(hidden.into_values()).join("\n")));
+    }
     for item @ Item { id, body, .. } in items.iter().filter(|item| item.can_join()) {
         if *id == set.parent {
             return Err(Fatal::input(format!(
@@ -105,10 +115,10 @@ pub fn check_membership(items: &[Item], facts: &Facts) -> Result<(), Fatal> {
                 place(item)
             )));
         }
-        match facts.get(id) {
-            Observed::Hidden(why) => return Err(why.clone().into()),
-            Observed::Unknown(why) if !item.resource.is_custom() => return Err(why.clone().into()),
-            _ => {}
+        if let Observed::Unknown(why) = facts.get(id)
+            && !item.resource.is_custom()
+        {
+            return Err(why.clone().into());
         }
         let in_cluster = facts.live(id).filter(|_| !id.is_namespace_or_crd()).and_then(|live| live.label(PART_OF));
         if let Some(other) = in_cluster.or(body.label(PART_OF)).filter(|other| *other != set.id) {

@@ -1,8 +1,7 @@
 //! The fingerprint of a plan. It rests only on the manifests and on what get and list return, so that it is the same
 //! for everyone, and on masked objects, so that no Secret can be guessed from it.
 
-use serde_json::Value;
-use serde_json::json;
+use serde_json::{Value, json};
 use sha2::{Digest as _, Sha256};
 
 use super::{Verb, why_always_run};
@@ -14,7 +13,7 @@ use crate::model::object::ObjectId;
 use crate::plan::{Action, Entry, InventoryWork, Plan, Steps, Work};
 use crate::rules::deletion::release_id;
 use crate::rules::fields::{self, Difference};
-use crate::session::Session;
+use crate::session::{DeleteSettings, Session};
 use crate::source::desired::DesiredStage;
 use crate::source::resolve::rough_id;
 use crate::write::replacement::recreate_policy;
@@ -27,7 +26,7 @@ pub fn digest(plan: &Plan, session: &Session) -> String {
     let mut hashes = Hashes::default();
     for steps in plan.steps() {
         for (item, entry) in steps.entries().filter(|(item, _)| item.reported) {
-            hashes.add(steps, item, entry, session.settings.deleting.options.orphan);
+            hashes.add(steps, item, entry, session.settings.deleting);
         }
         for hook in steps.chart.iter().flat_map(|chart| &chart.hooks) {
             hashes.add_manifest(Verb::Run, &hook.id, &hook.body);
@@ -60,11 +59,25 @@ fn record(Difference { path, before, after }: &Difference<'_>) -> Value {
     if is_derived { json!([path.to_string()]) } else { json!([path.to_string(), before, after]) }
 }
 
+fn changed_fields(live: &Value, after: &Value) -> Vec<Value> {
+    let (before, after) = masked_pair(&fields::comparable(live), after, &KnownSecrets::default());
+    fields::differences(&before, &after).iter().map(record).collect()
+}
+
 impl Hashes {
-    fn add(&mut self, steps: &Steps, item: &Item, entry: &Entry, orphans: bool) {
+    fn add(&mut self, steps: &Steps, item: &Item, entry: &Entry, deleting: DeleteSettings) {
+        let orphans = deleting.options.orphan;
+        if why_always_run(item).is_some() {
+            self.add_manifest(Verb::Run, &item.id, &item.body);
+            // What the last run left of it comes and goes, unless it is meant to last.
+            if item.is_lasting_hook() {
+                let content = entry.before.as_ref().zip(entry.forecast.after.as_ref());
+                let changed = content.map(|(live, after)| changed_fields(live, after)).unwrap_or_default();
+                self.push(Verb::Update, &item.id, json!([deleting.allow_data_loss, changed]));
+            }
+            return;
+        }
         match (&entry.forecast.action, &entry.before, &entry.forecast.after) {
-            // What the last run left of it comes and goes.
-            _ if why_always_run(item).is_some() => self.add_manifest(Verb::Run, &item.id, &item.body),
             (Action::Create, ..) => self.add_manifest(Verb::Create, &item.id, &item.body),
             (Action::Delete, Some(live), _) => {
                 self.push(Verb::Prune, &item.id, json!([live.uid(), orphans, entry.passing_user.is_some()]))
@@ -74,8 +87,7 @@ impl Hashes {
                 let may_replace = recreate_policy(item, steps.terms.recreate) != Recreate::Never;
                 // Where only the server knows what is immutable, the permission to replace stands for the replacement.
                 let may_go = is_replaced || (may_replace && fields::frozen_fields(&item.id, live).is_none());
-                let (before, after) = masked_pair(&fields::comparable(live), after, &KnownSecrets::default());
-                let changed = Vec::from_iter(fields::differences(&before, &after).iter().map(record));
+                let changed = changed_fields(live, after);
                 let verb = if is_replaced { Verb::Replace } else { Verb::Update };
                 self.push(verb, &item.id, json!([live.uid(), may_go, may_go && orphans, changed]));
             }

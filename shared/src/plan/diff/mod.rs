@@ -220,7 +220,7 @@ fn verb(item: &Item, entry: &Entry, action: &Action) -> Option<(Verb, Option<Str
     let always = why_always_run(item).filter(|_| !differs || (item.is_hook() && !item.is_lasting_hook()));
     Some(match action {
         _ if always.is_some() => (Verb::Run, always.map(str::to_owned)),
-        _ if item.is_hook() => (Verb::Update, Some("a hook".into())),
+        _ if item.is_hook() && !matches!(action, Action::Replace(_)) => (Verb::Update, Some("a hook".into())),
         Action::Create => (Verb::Create, None),
         Action::Update => (Verb::Update, None),
         Action::Replace(grounds @ Grounds::Unfinished) => (Verb::Create, Some(grounds.to_string())),
@@ -255,7 +255,18 @@ async fn look_at(target: Target<'_>, steps: &Steps) -> Result<(Action, Option<Ob
     else {
         return Ok((decision.action, None));
     };
+    // A lasting hook that is created afresh with the same content is still a change if something goes with it.
+    let along = match &decision.before {
+        Some(live)
+            if verb <= Verb::Replace || (item.is_lasting_hook() && matches!(decision.action, Action::Replace(_))) =>
+        {
+            taken_along(target, live).await?
+        }
+        _ => Vec::new(),
+    };
+    let verb = if along.is_empty() { verb } else { verb.min(Verb::Replace) };
     let mut shown = ObjectDiff {
+        takes_along: along,
         reason,
         refusal,
         until: if let Proof::Provisional { until, .. } = &decision.proof { Some(until.clone()) } else { None },
@@ -273,9 +284,7 @@ async fn look_at(target: Target<'_>, steps: &Steps) -> Result<(Action, Option<Ob
         Action::Replace(_) => serves(&item.id, &item.body) && !target.session.settings.deleting.options.orphan,
         _ => false,
     };
-    if let Some(live) = decision.before.as_ref().filter(|_| verb <= Verb::Replace) {
-        shown.takes_along = taken_along(target, live).await?;
-    }
+
     Ok((decision.action, Some(shown)))
 }
 

@@ -18,6 +18,7 @@ use crate::removal::in_use::can_be_used;
 use crate::rules::{drift, fields, membership, restore};
 use crate::source::desired::{DesiredStage, Label, Objects};
 use crate::source::resolve::Resolved;
+use crate::write::replicas::is_autoscaler;
 
 enum Remedy {
     Nothing,
@@ -94,7 +95,9 @@ impl Reversal {
         let pruned: HashSet<_> = pruned.map(|change| change.item.id.group_kind()).collect();
         // What Pods use can go only once they are put back, and takes no quota from another kind.
         let is_in_the_way = |id: &ObjectId| {
-            restore::governs(id) || if can_be_used(id) { pruned.contains(&id.group_kind()) } else { !pruned.is_empty() }
+            restore::governs(id)
+                || is_autoscaler(id)
+                || if can_be_used(id) { pruned.contains(&id.group_kind()) } else { !pruned.is_empty() }
         };
         let [mut items, mut former, mut in_the_way, mut adopted] = [const { Vec::new() }; 4];
         let mut left = Vec::new();

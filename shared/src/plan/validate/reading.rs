@@ -19,6 +19,17 @@ use crate::write::{Target, check_keeps_fields, conflict};
 /// The forecast, with the refusals that can be known and a custom resource's defaults.
 pub async fn judge_by_reading(target: Target<'_>, entry: &Entry, chart: Option<&Upgrade>) -> Result<Decision, Why> {
     let action = entry.forecast.action.clone();
+    if let Some(live) = entry.before.as_ref().filter(|_| target.item.is_lasting_hook())
+        && let Ok(Some(grounds)) = grounds_to_replace(target, live).await
+    {
+        let after = entry.forecast.after.clone().or(Some(live.clone()));
+        return Ok(Decision {
+            action: Action::Replace(grounds),
+            proof: Proof::Read,
+            before: Some(live.clone()),
+            after,
+        });
+    }
     let (Some(live), Some(after)) = (&entry.before, &entry.forecast.after) else {
         let after = entry.after.clone().filter(|_| entry.before.is_none());
         return Ok(Decision { action, proof: Proof::Read, before: entry.before.clone(), after });

@@ -110,7 +110,8 @@ impl Case<'_> {
     }
 
     fn marked(&self) -> Option<String> {
-        let text = if self.object.is_in_kept_stage { "its stage has keep: true" } else { "it is marked to be kept" };
+        let text =
+            if self.object.is_in_kept_stage { "it was deployed with keep: true" } else { "it is marked to be kept" };
         let Item { id, body, .. } = self.object;
         // Charts mark a hook so that it outlives an uninstall. It can run again only as a new object.
         let is_spent_hook =
