@@ -62,7 +62,8 @@ fn a_secret_of_another_namespace_is_not_stored_and_is_left() {
     let (ns, other) = (cluster().namespace(), cluster().namespace());
     let far = |value: &str| secret("far").in_namespace(other.name()).set("stringData.key", value);
     prune(&ns, "", [settings("1"), secret("near"), far("1")]).assert_success();
-    prune(&ns, "", [settings("2"), secret("near"), far("2")]).assert_success();
+    prune(&ns, "", [settings("2"), secret("near"), far("1")]).assert_success();
+    other.patch("secret/far", json!({"stringData": {"key": "2"}}));
 
     let shown = ns.run("ordered-history", set(&ns, "--revision 1"), ());
     shown.assert_success().assert_stderr("secret/far").assert_never_printed("aHVudGVyMg");

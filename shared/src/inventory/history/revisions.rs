@@ -279,7 +279,7 @@ mod tests {
     fn history(outcomes: &[Ending]) -> History {
         let mut history = History::default();
         for &outcome in outcomes {
-            let place = outcome.is_good().then(|| Place { name: "a".into(), parts: 1 });
+            let place = outcome.is_good().then(|| Place { name: history.revisions.len().to_string(), parts: 1 });
             history.add(Revision { outcome, place, ..Revision::default() });
         }
         history
