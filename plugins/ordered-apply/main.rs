@@ -75,7 +75,32 @@ impl Plugin for Apply {
     }
 }
 
+/// A deploy with a bad value for a flag, which only says so and lists itself as failed.
+struct Refusal(Box<cli::BadValue>);
+
+impl Plugin for Refusal {
+    const HAS_RESULTS: bool = false;
+
+    fn common(&self) -> &CommonFlags {
+        &self.0.common
+    }
+
+    async fn read(&self, _: &Events) -> Result<Option<Input>, Fatal> {
+        Err(Fatal::input(self.0.error.to_string().trim_start_matches("error: ").trim_end()))
+    }
+
+    async fn after_bad_input(&self, session: impl Future<Output = Option<Session>>) {
+        if let Some(session) = session.await {
+            run::apply::record_refusal(&session, &ApplySettings::default(), Some(&self.0.applyset)).await;
+        }
+    }
+
+    async fn run(&self, session: &Session, _: Input) -> Result<(), Fatal> {
+        self.read(&session.events).await.map(drop)
+    }
+}
+
 fn main() {
-    let flags: Flags = cli::parse();
+    let flags: Flags = cli::try_parse().unwrap_or_else(|bad| cli::start(&Refusal(bad)));
     cli::start(&Apply { settings: flags.apply.settings(&flags.common), flags })
 }

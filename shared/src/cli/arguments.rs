@@ -1,5 +1,7 @@
 //! Parses the command line, taking the spellings that kubectl takes and clap does not.
 
+use super::flags::CommonFlags;
+use clap::FromArgMatches;
 use std::ffi::OsString;
 use std::sync::OnceLock;
 
@@ -15,11 +17,39 @@ pub(super) fn warnings() -> &'static [String] {
     WARNINGS.get().map_or(&[], Vec::as_slice)
 }
 
-pub fn parse<P: Parser>() -> P {
+/// A command line that names a set, and has a bad value for some other flag, as an unset variable gives.
+pub struct BadValue {
+    pub error: clap::Error,
+    pub applyset: String,
+    pub common: CommonFlags,
+}
+
+/// Exits at any other mistake.
+pub fn parse<P: Parser>() -> Result<P, Box<BadValue>> {
     let command = P::command().args_override_self(true).mut_args(grouped);
     let arguments: Vec<OsString> = respell(&command, std::env::args_os().collect());
     WARNINGS.get_or_init(|| contradictions(command.clone(), &arguments));
-    P::from_arg_matches(&command.get_matches_from(arguments)).unwrap_or_else(|error| error.exit())
+    let parsed = command.clone().try_get_matches_from(&arguments).and_then(|matches| P::from_arg_matches(&matches));
+    parsed.map_err(|error| match where_to(command, &arguments) {
+        Some((applyset, common)) => Box::new(BadValue { error, applyset, common }),
+        None => error.exit(),
+    })
+}
+
+/// The set and the cluster that a run would have changed, if all but the other flags' values is in order.
+fn where_to(command: Command, arguments: &[OsString]) -> Option<(String, CommonFlags)> {
+    let common = <CommonFlags>::augment_args(Command::new("common"));
+    let matters =
+        |flag: &Arg| flag.get_id() == "applyset" || common.get_arguments().any(|own| own.get_id() == flag.get_id());
+    let relaxed = command.mut_args(|flag| match flag.get_action().takes_values() && !matters(&flag) {
+        true => flag.value_parser(clap::value_parser!(OsString)),
+        false => flag,
+    });
+    let matches = relaxed.try_get_matches_from(arguments).ok()?;
+    let is_dry_run =
+        matches.try_get_raw("dry_run").ok().flatten().is_some_and(|mut modes| modes.any(|mode| mode != "none"));
+    let applyset = matches.try_get_one::<String>("applyset").ok()?.filter(|_| !is_dry_run)?;
+    Some((applyset.clone(), CommonFlags::from_arg_matches(&matches).ok()?))
 }
 
 /// Headings in `--help` by what a flag is for, whichever struct it is declared in.

@@ -12,7 +12,8 @@ mod signals;
 mod start;
 
 pub use self::apply::ApplyFlags;
+pub use self::arguments::BadValue;
 pub use self::input::{Purpose, Reader};
 pub use self::plugin::Plugin;
 pub use self::rollback::{HistoryFlags, UndoFlags};
-pub use self::start::{parse, start};
+pub use self::start::{parse, start, try_parse};

@@ -1,5 +1,6 @@
 //! From parsed flags to an exit code.
 
+use super::arguments::BadValue;
 use std::cell::Cell;
 use std::io::IsTerminal;
 use std::pin::pin;
@@ -37,8 +38,13 @@ struct Invocation<'a, P> {
 
 /// The plugin's flags, unless the command line is about tab completion, which ends here.
 pub fn parse<P: clap::Parser>() -> P {
+    try_parse().unwrap_or_else(|bad| bad.error.exit())
+}
+
+/// The same, for a plugin that has something to do about a bad value.
+pub fn try_parse<P: clap::Parser>() -> Result<P, Box<BadValue>> {
     completion::answer_if_asked::<Completed<P>>();
-    arguments::parse::<Completed<P>>().0
+    arguments::parse::<Completed<P>>().map(|completed| completed.0)
 }
 
 pub fn start<P: Plugin>(plugin: &P) -> ! {

@@ -43,6 +43,8 @@ fn a_rollback_after_a_deploy_that_changed_nothing_stays_on_the_healthy_release()
         ("", settings("3").set("data.bad key", ""), 1),
         ("", settings("3").set("kind", "ConfigMop"), 2),
         ("--expect-plan 0", settings("3"), 1),
+        ("--expect-plan=", settings("3"), 2),
+        ("--image web=", settings("3"), 2),
         (&unparsable, settings("3"), 2),
     ];
     for (flags, input, exit) in failures {
