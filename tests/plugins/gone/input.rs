@@ -118,7 +118,8 @@ fn a_namesake_made_since_the_input_was_written_is_not_waited_for() {
     let ns = cluster().namespace();
     ns.create(stateful_set("db"));
     let old = running_pod(&ns, "db-0");
-    let line = ns.kubectl("delete pod/db-0");
+    // kubectl's own wait can take the successor for the Pod that it has deleted, and then never ends.
+    let line = ns.kubectl("delete pod/db-0 --wait=false");
     ns.await_object("pod/db-0", |pod| pod.uid() != old.uid());
 
     look(&ns, &format!("-n {ns}"), &line).assert_success().assert_result("pod/db-0", "gone");
