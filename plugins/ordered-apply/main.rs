@@ -12,7 +12,7 @@ const EXAMPLES: &str = "\
 Examples:
   kubectl ordered-apply -f app/ -R
   kubectl ordered-apply -k overlays/prod --dry-run --diff
-  helm template app ./chart -n shop --include-crds | kubectl ordered-apply -n shop
+  kubectl ordered-apply -n shop --chart ./chart --release app --values prod.yaml
   kubectl ordered-apply -f app/ -n shop --prune --applyset shop
   kubectl ordered-apply --stages stages.yaml --timeout 15m";
 

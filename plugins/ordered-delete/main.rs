@@ -14,6 +14,7 @@ Examples:
   kubectl ordered-delete -f operator.yaml --dry-run
   kubectl ordered-delete deploy,svc -n shop -l app=web
   kubectl ordered-delete -n shop --applyset shop
+  kubectl ordered-delete -n shop --release app
   kubectl ordered-delete --stages stages.yaml";
 
 /// Delete objects in reverse dependency order, and wait until they and their dependents are gone

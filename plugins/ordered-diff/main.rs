@@ -18,7 +18,7 @@ Examples:
   kubectl ordered-diff -f app/ -R
   kubectl ordered-diff -k overlays/prod -n shop --prune --applyset shop -o summary
   kubectl ordered-diff --stages stages.yaml --read-only -o markdown > comment.md
-  helm template app ./chart -n shop --include-crds | kubectl ordered-diff -n shop
+  kubectl ordered-diff -n shop --chart ./chart --release app --values prod.yaml
 
 Exit codes: 0 no change, 1 changes, 2 or more trouble. To apply exactly what was shown,
 give the digest to kubectl ordered-apply --expect-plan.";

@@ -4,6 +4,7 @@ pub mod cli;
 pub mod cluster;
 pub mod diagnose;
 pub mod execute;
+pub mod helm;
 pub mod inventory;
 pub mod model;
 pub mod plan;

@@ -14,9 +14,11 @@ use crate::model::condition::Condition;
 use crate::model::duration::format_duration;
 use crate::model::error::{Exit, Fatal, Why};
 use crate::model::event::Events;
+use crate::model::item::Item;
 use crate::model::loss::{self, Loss};
 use crate::model::stop::{Cause, Stop};
 use crate::model::text::bullets;
+use crate::rules::fields;
 use crate::rules::readiness::HealthRules;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -154,6 +156,11 @@ pub struct Session {
 }
 
 impl Session {
+    /// The field manager under which an item is written.
+    pub fn manager_of(&self, item: &Item) -> &str {
+        if item.release.is_some() { fields::helm::MANAGER } else { &self.settings.writing.manager }
+    }
+
     /// For work that follows a failure, and has a deadline and a verdict of its own.
     pub fn follow_up(&self, settings: Settings) -> Self {
         let stop = self.stop.follow_up();

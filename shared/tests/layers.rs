@@ -4,11 +4,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::{Path, PathBuf};
 
-const LAYERS: [&str; 14] = [
+const LAYERS: [&str; 15] = [
     "model",
     "rules",
     "cluster",
     "session",
+    "helm",
     "source",
     "inventory",
     "removal",

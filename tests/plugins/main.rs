@@ -2,6 +2,7 @@
 #![cfg(unix)]
 
 mod apply;
+mod charts;
 mod completion;
 mod config;
 mod connection;

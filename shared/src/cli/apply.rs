@@ -29,7 +29,7 @@ pub struct ApplyFlags {
     prune: bool,
 
     /// Delete the former members before applying, to free a name, a port or quota
-    #[arg(long, requires = "applyset", conflicts_with_all = ["allow_empty", "stages"])]
+    #[arg(long, requires = "applyset", conflicts_with_all = ["allow_empty", "stages", "release"])]
     prune_first: bool,
 
     /// Make the objects of this Helm release members of the set, and retire the release

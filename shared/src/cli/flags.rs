@@ -6,6 +6,7 @@ use std::time::Duration;
 use clap::builder::BoolishValueParser;
 use clap::{ArgAction, Args, ValueEnum};
 
+use super::chart::ChartFlags;
 use crate::cluster::DeleteOptions;
 use crate::cluster::connection::flags::ConnectionFlags;
 use crate::model::duration::parse_duration;
@@ -54,13 +55,15 @@ pub struct InputFlags {
     /// Succeed when the input is empty
     #[arg(long)]
     pub allow_empty: bool,
+    #[command(flatten)]
+    pub chart: ChartFlags,
 }
 
 #[derive(Args, Debug, Default)]
 #[command(next_help_heading = "Input", about = None, long_about = None)]
 pub struct TargetFlags {
     /// TYPE/NAME…, TYPE NAME…, or TYPE[,TYPE] with -l or --all
-    #[arg(value_name = "TARGET", help_heading = None::<&str>, conflicts_with_all = ["filename", "kustomize", "stages", "applyset"])]
+    #[arg(value_name = "TARGET", help_heading = None::<&str>, conflicts_with_all = ["filename", "kustomize", "stages", "release", "applyset"])]
     pub targets: Vec<String>,
 
     /// Take every object of the given types
@@ -73,7 +76,7 @@ pub struct TargetFlags {
 
     /// Take the members of this set, whose record is in the namespace given with -n
     #[arg(long, value_name = "NAME", value_parser = not_empty, requires = "namespace")]
-    #[arg(conflicts_with_all = ["filename", "kustomize", "stages"])]
+    #[arg(conflicts_with_all = ["filename", "kustomize", "stages", "release"])]
     pub applyset: Option<String>,
 }
 

@@ -45,7 +45,11 @@ impl Reader<'_> {
     fn has_named_input(&self) -> bool {
         let flags = self.flags;
         let has_targets = self.targets().is_some_and(|flags| !flags.targets.is_empty() || flags.applyset.is_some());
-        !flags.filename.is_empty() || flags.kustomize.is_some() || flags.stages.is_some() || has_targets
+        !flags.filename.is_empty()
+            || flags.kustomize.is_some()
+            || flags.stages.is_some()
+            || flags.chart.is_given()
+            || has_targets
     }
 
     /// Commands that delete read a pipe only when told to.
@@ -84,6 +88,9 @@ impl Reader<'_> {
         if !flags.var.is_empty() {
             return Err(Fatal::input("--var sets a variable of a stages file, so it needs --stages"));
         }
+        if let Some(stage) = flags.chart.stage(matches!(self.purpose, Purpose::Apply { .. } | Purpose::Recreate(_)))? {
+            return Ok(Some(Input { stages: vec![stage], ..input }));
+        }
         let files = flags.filename.iter().map(|name| Source::from_flag(name, flags.recursive));
         let sources: Vec<Source> = files
             .chain(flags.kustomize.clone().map(Source::Kustomize))
@@ -91,12 +98,12 @@ impl Reader<'_> {
             .collect();
         if sources.is_empty() {
             let forms = match self.purpose {
-                Purpose::Apply { .. } => "-f, -k or --stages, or pipe manifests in",
+                Purpose::Apply { .. } => "-f, -k, --chart or --stages, or pipe manifests in",
                 Purpose::Delete(_) | Purpose::Recreate(_) => {
-                    "TYPE/NAME, -f, -k, --stages or --applyset; to read a pipe, give -f -"
+                    "TYPE/NAME, -f, -k, --stages, --release or --applyset; to read a pipe, give -f -"
                 }
                 Purpose::WaitGone(_) | Purpose::WaitReady(_) => {
-                    "TYPE/NAME, -f, -k, --stages or --applyset, or pipe objects in"
+                    "TYPE/NAME, -f, -k, --stages, --release or --applyset, or pipe objects in"
                 }
             };
             return if self.has_named_input() {

@@ -2,6 +2,7 @@
 
 mod apply;
 mod arguments;
+mod chart;
 mod completion;
 
 pub mod flags;

@@ -1,6 +1,5 @@
 //! From parsed flags to an exit code.
 
-use super::arguments::BadValue;
 use std::cell::Cell;
 use std::io::IsTerminal;
 use std::pin::pin;
@@ -9,9 +8,10 @@ use std::time::Duration;
 
 use futures::FutureExt;
 
+use super::arguments::{self, BadValue};
 use super::completion::{self, Completed};
 use super::flags::{CONCURRENCY, ChangeFlags};
-use super::{Plugin, arguments, signals};
+use super::{Plugin, signals};
 use crate::cluster::Api;
 use crate::cluster::connection::Connection;
 use crate::model::duration::format_duration;
@@ -21,8 +21,7 @@ use crate::model::stop::{Cause, Stop};
 use crate::report::{self, Reporter};
 use crate::session::{Deadline, Mode, Session, Settings, WaitSettings};
 use crate::source::Input;
-use crate::source::helm::Helm;
-use crate::source::stages::{Content, Stage};
+use crate::source::stages::Stage;
 
 /// How long a run whose input could not be read may take to note that in the cluster.
 const AFTERWORD: Duration = Duration::from_secs(5);
@@ -149,11 +148,8 @@ impl<P: Plugin> Invocation<'_, P> {
         let early = (!timeout.is_zero()).then(|| Deadline::start(timeout, stop.clone()));
         let reading = async {
             let waiting = plugin.waiting().await?;
-            let Some((mut input, connection)) = self.read_and_connect().await? else { return Ok(None) };
-            // The connection is read once, and shared with helm: the kubeconfig may be a pipe.
-            if input.stages.iter().any(|stage| matches!(stage.content, Content::Helm(_))) {
-                input.helm = Some(Helm::find(connection.clone()).await?);
-            }
+            let Some((input, connection)) = self.read_and_connect().await? else { return Ok(None) };
+
             Ok::<_, Fatal>(Some((input, connection, waiting)))
         };
         let read = stop.guard(reading).await.ok_or_else(|| match stop.cause() {

@@ -13,11 +13,13 @@ use tokio::time::Instant;
 
 use super::connection::{Connection, Response, TransportError};
 use super::mask::mask_for;
-use super::{Backoff, Request, discovery, patience};
+use super::{Backoff, DeleteOptions, Request, discovery, patience};
 use crate::model::api_error::{ApiError, TransportErrorKind};
 use crate::model::catalog::{self, Catalog, Resource};
 use crate::model::event::{Event, Events};
+use crate::model::item::Item;
 use crate::model::stop::{FINISH_WRITE, shield};
+use crate::rules::deletion::{Facts, Intent, Scope, may_delete};
 
 /// A little over the API server's own limit.
 const DEFAULT_REQUEST_TIMEOUT: Duration = Duration::from_secs(70);
@@ -107,6 +109,16 @@ impl Api {
         match self.json(&Request::get(resource, namespace, name)).await {
             Err(error) if error.is_absent() => Ok(None),
             answer => answer.map(Some),
+        }
+    }
+
+    /// Deletes a record of our own, or of Helm's. One that is gone already is no error.
+    pub async fn delete_own(&self, record: &Item) -> Result<(), ApiError> {
+        let permit = may_delete(Intent::Bookkeeping, record, &Scope::default(), &Facts::default());
+        let permit = permit.map_err(|objection| ApiError::unexpected(objection.why.message))?;
+        match self.send(&Request::delete(&permit, DeleteOptions::default())).await {
+            Err(error) if !error.is_absent() => Err(error),
+            _ => Ok(()),
         }
     }
 

@@ -5,6 +5,7 @@ pub mod connection;
 mod definitions;
 mod discovery;
 mod list;
+pub mod lock;
 mod mask;
 mod request;
 mod retry;

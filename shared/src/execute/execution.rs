@@ -4,6 +4,7 @@ use std::cell::RefCell;
 
 use super::steps::{self, PhaseRun};
 use super::verify::{self, Evidence, Standard};
+use crate::helm::Pending;
 use crate::inventory::set::Set;
 use crate::model::error::{Exit, Fatal, Why};
 use crate::model::event::{Event, ObjectResult, Outcome};
@@ -11,7 +12,7 @@ use crate::model::item::Item;
 use crate::model::json::Json;
 use crate::model::object::ObjectId;
 use crate::model::reason::Reason;
-use crate::plan::{Log, Phase, Plan, Record, Steps, When, Work};
+use crate::plan::{Log, Phase, Plan, Record, Steps, Work};
 use crate::removal::Readings;
 use crate::rules::deletion::Scope;
 use crate::session::{Session, StageLimit};
@@ -27,6 +28,8 @@ pub struct Execution<'a> {
     pub log: RefCell<Log>,
     /// What the deletions so far have learnt about what goes and what stays.
     pub(super) known: RefCell<Scope>,
+    /// The Helm revisions that the run has begun and not ended.
+    pub(super) pending: RefCell<Vec<Pending>>,
     evidence: RefCell<Vec<Evidence>>,
     /// What was read to make the plan, until something has been written or waited for.
     readings: RefCell<Option<Readings>>,
@@ -40,6 +43,7 @@ impl<'a> Execution<'a> {
             set,
             log: RefCell::default(),
             known: RefCell::default(),
+            pending: RefCell::default(),
             evidence: RefCell::default(),
             readings: RefCell::default(),
             stage: RefCell::default(),
@@ -81,10 +85,7 @@ impl<'a> Execution<'a> {
     pub(super) fn report_failed_stage(&self, unstarted: &[Phase]) {
         let stage = self.stage.borrow();
         let Some((label @ Label { name: Some(name), .. }, _)) = &*stage else { return };
-        let is_of_later_stage = |phase: &Phase| match &phase.work {
-            Work::Deferred(rest) => rest.stages.iter().any(|stage| stage.label != *label),
-            _ => phase.stage.as_ref().is_some_and(|other| other != label),
-        };
+        let is_of_later_stage = |phase: &Phase| phase.stage.as_ref().is_some_and(|other| other != label);
         let rest = if unstarted.iter().any(is_of_later_stage) { "; the later stages were not started" } else { "" };
         let is_late = label.timeout.is_some() && self.session.exit() == Exit::TimedOut;
         let ending = if is_late { self.session.timeout_text() } else { "did not succeed".into() };
@@ -109,6 +110,7 @@ impl<'a> Execution<'a> {
             report_result(self.session, id, api_version, None, Outcome::Gone, None);
         }
         self.report_kept(steps);
+        steps.spent.iter().for_each(|item| report(self.session, item, Outcome::Unchanged, None));
         events.warn_all(steps.warnings.iter().cloned());
         events.emit(Event::Expecting(steps.items.iter().filter(|item| item.reported).count()));
         let batch = steps.batch(self.session, self.set, readings);
@@ -156,7 +158,7 @@ impl<'a> Execution<'a> {
         let readings = self.readings();
         let why =
             Why::new(Reason::PreflightFailed, format!("nothing is deleted or changed, because {culprit} was refused"));
-        for phase in plan.phases.iter().filter(|phase| phase.when == When::Succeeded) {
+        for phase in plan.foreseen() {
             let Some(steps) = phase.work.steps() else { continue };
             let batch = Batch::new(self.session, self.set, &readings, &steps.items, &steps.order, &steps.terms);
             let run = PhaseRun::new(steps, batch, false);

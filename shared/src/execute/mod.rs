@@ -3,11 +3,13 @@
 //! Each command has a worker of its own, so that a plugin links only what its plans can hold.
 
 mod execution;
-mod helm;
+
 mod owners;
 mod phases;
+mod releases;
 pub mod revision;
 mod steps;
+mod takeover;
 mod verify;
 pub mod workers;
 
@@ -38,7 +40,13 @@ pub async fn change(execution: &Execution<'_>, planned: Planned, worker: &impl W
             execution.refuse(&plan, &culprit.id);
             Ok(())
         }
-        None => phases::run(execution, plan, worker).await,
+        None => {
+            let outcome = phases::run(execution, plan, worker).await;
+            if outcome.is_err() || !execution.session.is_going_well() {
+                Box::pin(releases::abandon(execution)).await;
+            }
+            outcome
+        }
     }
 }
 

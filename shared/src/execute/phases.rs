@@ -71,12 +71,12 @@ async fn run_one(
 ) -> Result<(), Fatal> {
     match &stage {
         Some(label) => execution.enter_stage(label),
-        // What is deferred may be the rest of the stage at hand.
-        None if matches!(work, Work::Deferred(_)) => {}
+
         None => execution.leave_stage(),
     }
+    let names_its_stage = matches!(work, Work::Deferred(_));
     let outcome = worker.work(execution, stage.as_ref().map(|label| label.index), work).await;
-    outcome.map_err(|fatal| in_stage(stage.and_then(|label| label.name).as_deref(), fatal))
+    outcome.map_err(|fatal| in_stage(stage.and_then(|label| label.name).filter(|_| !names_its_stage).as_deref(), fatal))
 }
 
 /// Says what a failure has kept a phase from doing, where that is not plain.
@@ -93,9 +93,10 @@ fn skip(execution: &Execution<'_>, phase: &Phase) {
         Work::Inventory(InventoryWork::Share(shared)) if execution.is_in_stage(phase.stage.as_ref()) => {
             shared.iter().for_each(|(item, why)| report(session, item, Outcome::Kept, Some(why.clone())));
         }
-        Work::Deferred(rest) => {
-            let why = Why::new(Reason::DependencyFailed, "its kind is not served until its APIService is available");
-            let own = rest.stages.iter().filter(|stage| execution.is_in_stage(Some(&stage.label)));
+        Work::Deferred(deferred) => {
+            let why = Why::new(Reason::DependencyFailed, "its kind is not served until the rest of its stage is ready");
+            // A stage that has not begun gets no results.
+            let own = deferred.rest.stages.iter().filter(|stage| execution.is_in_stage(Some(&stage.label)));
             for document in own.flat_map(DesiredStage::documents) {
                 report_document(session, document, Outcome::Skipped, Some(why.clone()));
             }

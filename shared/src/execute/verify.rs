@@ -221,7 +221,7 @@ pub(super) fn overwritten(
     live: &Value,
 ) -> Option<Why> {
     let write = write.as_ref().filter(|_| !item.marks.create_only && !item.is_hook())?;
-    let (before, after, manager) = (write.before.as_deref(), &*write.after, &*session.settings.writing.manager);
+    let (before, after, manager) = (write.before.as_deref(), &*write.after, session.manager_of(item));
     let mut live = Cow::Borrowed(live);
     // Of the sets that share an object, the one that applies last decides its labels.
     if item.id.is_namespace_or_crd() && membership::is_shared(&live) {

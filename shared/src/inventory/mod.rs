@@ -1,7 +1,7 @@
 //! What we store in a cluster about a release.
 
 pub mod backup;
-pub mod helm;
+
 pub mod history;
 pub mod journal;
 pub mod lookup;

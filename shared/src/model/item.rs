@@ -45,6 +45,8 @@ pub struct Item {
     pub reported: bool,
     /// It comes from a stage with `keep: true`.
     pub is_in_kept_stage: bool,
+    /// The Helm release whose chart it comes from, be it as a template, a hook or a file in `crds/`.
+    pub release: Option<Rc<ObjectId>>,
 }
 
 impl Item {
@@ -62,6 +64,7 @@ impl Item {
             timing,
             reported: true,
             is_in_kept_stage: false,
+            release: None,
         }
     }
 
@@ -69,6 +72,15 @@ impl Item {
         let id = resource.id(live.namespace(), live.name());
         let uid = Some(live.uid().to_owned()).filter(|uid| !uid.is_empty());
         Self { uid, marks: Rc::new(Marks::read_live(&live)), body: live, ..Self::named(resource, id) }
+    }
+
+    /// The same object, with what the cluster has of it in place of the manifest.
+    pub fn as_live(&self, live: Rc<Value>) -> Self {
+        Self {
+            is_in_kept_stage: self.is_in_kept_stage,
+            release: self.release.clone(),
+            ..Self::of_live(self.resource.clone(), live)
+        }
     }
 
     pub fn has_generated_name(&self) -> bool {
@@ -103,8 +115,9 @@ impl Item {
     }
 
     /// Whether a run with a set makes it a member. Hooks, and what we add to a run ourselves, belong to no set.
+    /// Nor do a chart's objects: it is their release that joins.
     pub fn can_join(&self) -> bool {
-        self.role == Role::Apply && self.origin.is_some() && !self.is_hook()
+        self.role == Role::Apply && self.origin.is_some() && !self.is_hook() && self.release.is_none()
     }
 
     /// A custom resource may stand for a database or a bucket.

@@ -19,7 +19,7 @@ pub enum Weight {
     Other,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Loss {
     /// Such as `delete`, `prune`, `replace`, `uninstall` or `roll back`.
     pub verb: &'static str,

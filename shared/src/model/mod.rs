@@ -8,6 +8,7 @@ pub mod encoding;
 pub mod error;
 pub mod event;
 pub mod failure;
+pub mod glob;
 pub mod item;
 pub mod json;
 pub mod lifecycle;

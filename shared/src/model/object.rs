@@ -31,6 +31,11 @@ impl ObjectId {
         Self::new(CRD_GROUP, CRD_KIND, "", name)
     }
 
+    /// Stands for a Helm release among the objects of a run.
+    pub fn of_release(namespace: &str, name: &str) -> Self {
+        Self::new("helm.sh", "Release", namespace, name)
+    }
+
     /// For matching: `("apps", "Deployment")`.
     pub fn group_kind(&self) -> (&str, &str) {
         (&self.group, &self.kind)

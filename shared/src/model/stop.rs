@@ -18,8 +18,6 @@ use crate::model::error::Exit;
 pub const FINISH_WRITE: Duration = Duration::from_secs(2);
 /// What a delete-and-create pair gets.
 pub const FINISH_REPLACEMENT: Duration = Duration::from_secs(30);
-/// For a program that has its own deadline.
-pub const FINISH_PROGRAM: Duration = Duration::from_secs(24 * 60 * 60);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Cause {

@@ -10,6 +10,7 @@ use crate::model::catalog::Resource;
 use crate::model::error::Why;
 use crate::model::json::Json;
 use crate::model::object::ObjectId;
+use crate::rules::crds::DeployedChart;
 
 #[derive(Clone, Debug)]
 pub enum Observed {
@@ -32,6 +33,8 @@ pub struct Facts {
     pub autoscaled: HashSet<ObjectId>,
     /// The Pods of the namespaces in which a rollback takes configuration back.
     pub pods: Vec<Value>,
+    /// The charts of the deployed releases, if a chart would change a CRD.
+    pub charts: Vec<DeployedChart>,
     pub set: Option<SetFacts>,
 }
 

@@ -6,12 +6,12 @@ use std::rc::Rc;
 use serde_json::Value;
 use tokio::time::Instant;
 
-use super::undo::Deployed;
+use crate::helm::{Bookmark, Options, Revision};
+use crate::inventory::set::ListedRelease;
 use crate::model::error::Why;
 use crate::model::event::Outcome;
 use crate::model::item::Item;
 use crate::rules::fields;
-use crate::source::helm::Release;
 
 #[derive(Clone, Default)]
 pub struct Log {
@@ -53,13 +53,27 @@ pub struct Write {
     pub answered: Option<Instant>,
 }
 
-/// Helm was asked to install or upgrade a release.
+/// Where the run has left a Helm release.
 #[derive(Clone)]
 pub struct ReleaseRecord {
     pub stage: Option<usize>,
-    pub release: Release,
-    /// It is read only if the run may be undone.
-    pub deployed: Option<Deployed>,
+    pub bookmark: Bookmark,
+    /// The earlier revision that says the same.
+    pub repeats: Option<u64>,
+    /// Present if the run has made a revision, or uninstalled the release.
+    pub change: Option<ReleaseChange>,
+    pub is_concluded: bool,
+}
+
+#[derive(Clone)]
+pub struct ReleaseChange {
+    /// The last revision that had succeeded.
+    pub earlier: Option<Revision>,
+    /// No revision had failed since that one.
+    pub was_sound: bool,
+    pub options: Options,
+    /// What the set knew of a release that it has uninstalled.
+    pub unlisted: Option<ListedRelease>,
 }
 
 /// What a run did to one object, in all its phases together.
@@ -135,9 +149,18 @@ impl Log {
         changes
     }
 
+    pub fn changed_releases(&self) -> impl Iterator<Item = (&ReleaseRecord, &ReleaseChange)> {
+        self.releases.iter().filter_map(|record| Some((record, record.change.as_ref()?)))
+    }
+
+    /// The releases that the set has after the run, as far as the run has come by them.
+    pub fn installed(&self) -> impl Iterator<Item = &ReleaseRecord> {
+        self.releases.iter().filter(|record| record.change.as_ref().is_none_or(|change| change.unlisted.is_none()))
+    }
+
     /// The places of the stages in which anything was written.
     pub fn changed_stages(&self) -> BTreeSet<usize> {
-        let releases = self.releases.iter().map(|record| record.stage);
+        let releases = self.changed_releases().map(|(record, _)| record.stage);
         self.writes().map(|change| change.stage).chain(releases).flatten().collect()
     }
 }

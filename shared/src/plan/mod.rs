@@ -4,15 +4,18 @@
 //! it. A dry run, a diff, a digest and the question on a terminal are all made from that plan.
 
 mod build;
-mod chart;
+
 pub mod delete;
 pub mod diff;
+mod drafter;
 mod entry;
 mod facts;
+mod listing;
 mod log;
 mod observe;
 mod planner;
 pub mod prune;
+pub mod release;
 pub mod rerun;
 pub mod review;
 pub mod rollback;
@@ -24,29 +27,32 @@ pub mod validate;
 pub mod wait;
 
 use std::collections::HashSet;
+use std::rc::Rc;
 
-pub use self::chart::Upgrade;
 pub use self::entry::{Action, Decision, Entry, Forecast, Proof};
-pub use self::log::{Change, Log, Record, ReleaseRecord, Write};
+pub use self::log::{Change, Log, Record, ReleaseChange, ReleaseRecord, Write};
 pub use self::planner::Planner;
 use self::prune::Pruning;
+use self::release::ReleaseWork;
 pub use self::settings::{ApplySettings, Preflight, Prune, RevisionSettings};
 pub use self::steps::Steps;
 use self::takeover::Takeover;
-use self::undo::{Cleanup, Deployed};
+use self::undo::Cleanup;
+use crate::model::catalog::Resource;
 use crate::model::error::Why;
 use crate::model::failure::Failure;
 use crate::model::item::Item;
 use crate::model::object::ObjectId;
 use crate::removal::Readings;
 use crate::source::desired::{Desired, Label};
-use crate::source::helm::Release;
 
 #[derive(Clone, Default)]
 pub struct Plan {
     pub phases: Vec<Phase>,
     /// Something of the release was there before, as the result of a run that succeeded or of someone else's work.
     pub is_upgrade: bool,
+    /// What a stage leaves for after the last one. Only the plan of a deferred stage still has any.
+    pub closing: Vec<Work>,
 }
 
 /// A plan, and what was read to make it.
@@ -78,38 +84,27 @@ pub enum When {
 #[derive(Clone)]
 pub enum Work {
     Steps(Box<Steps>),
-    /// A set's former members are looked at again, and those that the plan has doomed go if they still may.
+    /// The former members of a set or a release are looked at again, and those that the plan has doomed go if they still may.
     Prune(Box<Pruning>),
     /// The same for what an undone run has made.
     Cleanup(Box<Cleanup>),
-    /// Stages that cannot be read until an earlier one has run. They are planned at their turn.
-    Deferred(Box<Desired>),
-    Helm(Box<HelmWork>),
+    Deferred(Box<Deferred>),
+    /// Does what the deferred stages have left for after the last one.
+    Closing,
+    Release(Box<ReleaseWork>),
     Inventory(InventoryWork),
     /// Everything must still be as the run has left it.
     Verify,
 }
 
-/// What Helm is asked to do. A preview can be validated and shown, but is not what is carried out.
+/// A stage that cannot be read or rendered for good until an earlier one has run. It is planned at its turn.
 #[derive(Clone)]
-pub enum HelmWork {
-    Install {
-        release: Release,
-        keep: bool,
-        wait: bool,
-        preview: Option<Steps>,
-    },
-    Uninstall {
-        release: Release,
-        wait: bool,
-        preview: Steps,
-    },
-    Rollback {
-        release: Release,
-        deployed: Deployed,
-    },
-    /// Names what an uninstall has left.
-    Remains(Vec<Item>),
+pub struct Deferred {
+    pub rest: Desired,
+    /// What it would do as things stand. That is validated and shown, and bounds what a reviewed run may delete.
+    pub preview: Option<Plan>,
+    /// The kinds that must be served by then.
+    pub kinds: Vec<Rc<Resource>>,
 }
 
 /// What is done to a set's record.
@@ -119,13 +114,12 @@ pub enum InventoryWork {
     Lock {
         has_made_namespace: bool,
     },
-    /// Lets go of members and releases that stay, and notes what the members have made.
+    /// Lets go of members that stay, and notes what the members have made.
     Note {
         members: Vec<ObjectId>,
-        releases: Vec<ObjectId>,
         made: HashSet<String>,
     },
-    /// Takes the set's label off objects that the run which is taken back took in.
+    /// Takes the set's label off objects that a run which is taken back took in, or that a release has taken over.
     Dismiss(Vec<Item>),
     /// Leaves CRDs and Namespaces to the other sets that list them.
     Share(Vec<(Item, Why)>),
@@ -151,14 +145,44 @@ impl Plan {
         }
     }
 
+    pub fn push_release(&mut self, stage: Option<&Label>, work: ReleaseWork) {
+        self.push(stage, Work::Release(Box::new(work)));
+    }
+
+    /// The phases of a run that goes well, with a preview in place of what is deferred.
+    pub fn foreseen(&self) -> Vec<&Phase> {
+        let phases = self.phases.iter().filter(|phase| phase.when == When::Succeeded);
+        phases
+            .flat_map(|phase| match &phase.work {
+                Work::Deferred(deferred) if let Some(preview) = &deferred.preview => preview.foreseen(),
+                _ => vec![phase],
+            })
+            .collect()
+    }
+
+    fn foreseen_mut(&mut self) -> Vec<&mut Work> {
+        let mut all = Vec::new();
+        for phase in self.phases.iter_mut().filter(|phase| phase.when == When::Succeeded) {
+            match &mut phase.work {
+                Work::Deferred(deferred) => all.extend(deferred.preview.iter_mut().flat_map(Self::foreseen_mut)),
+                work => all.push(work),
+            }
+        }
+        all
+    }
+
     /// The steps of a run that goes well, as far as they are known.
     pub fn steps(&self) -> impl Iterator<Item = &Steps> {
-        self.phases.iter().filter(|phase| phase.when == When::Succeeded).filter_map(|phase| phase.work.steps())
+        self.foreseen().into_iter().filter_map(|phase| phase.work.steps())
     }
 
     pub fn steps_mut(&mut self) -> impl Iterator<Item = &mut Steps> {
-        let phases = self.phases.iter_mut().filter(|phase| phase.when == When::Succeeded);
-        phases.filter_map(|phase| phase.work.steps_mut())
+        self.foreseen_mut().into_iter().filter_map(Work::steps_mut)
+    }
+
+    /// The same without previews, which are planned again at their turn.
+    fn own_steps_mut(&mut self) -> impl Iterator<Item = &mut Steps> {
+        self.phases.iter_mut().filter(|phase| phase.when == When::Succeeded).filter_map(|phase| phase.work.steps_mut())
     }
 
     pub fn entries(&self) -> impl Iterator<Item = (&Item, &Entry)> {
@@ -179,15 +203,21 @@ impl Plan {
 }
 
 impl Work {
+    /// The releases that it uninstalls.
+    pub fn uninstalled(&self) -> impl Iterator<Item = &ObjectId> {
+        let releases = match self {
+            Self::Prune(pruning) => pruning.whose.dropped().iter().map(|dropped| &dropped.release).collect(),
+            Self::Release(work) if let ReleaseWork::BeginUninstall(release) = &**work => vec![release],
+            _ => Vec::new(),
+        };
+        releases.into_iter().filter(|release| release.records.newest().is_some()).map(|release| release.id())
+    }
+
     pub fn steps(&self) -> Option<&Steps> {
         match self {
             Self::Steps(steps) => Some(steps),
             Self::Prune(pruning) => pruning.planned.as_ref(),
-            Self::Helm(helm) => match &**helm {
-                HelmWork::Install { preview, .. } => preview.as_ref(),
-                HelmWork::Uninstall { preview, .. } => Some(preview),
-                _ => None,
-            },
+
             _ => None,
         }
     }
@@ -196,11 +226,7 @@ impl Work {
         match self {
             Self::Steps(steps) => Some(steps),
             Self::Prune(pruning) => pruning.planned.as_mut(),
-            Self::Helm(helm) => match &mut **helm {
-                HelmWork::Install { preview, .. } => preview.as_mut(),
-                HelmWork::Uninstall { preview, .. } => Some(preview),
-                _ => None,
-            },
+
             _ => None,
         }
     }

@@ -7,9 +7,11 @@ use futures::future::{OptionFuture, join_all, try_join_all};
 use serde_json::Value;
 use tokio::time::timeout;
 
+use super::build::ChartDraft;
 use super::facts::{Facts, Observed, SetFacts};
 use crate::cluster::store::{Blocked, Store, View, begin_reading};
 use crate::cluster::{Request, patience};
+use crate::helm::deployed_charts;
 use crate::inventory::lookup::name_of_set;
 use crate::inventory::set::Set;
 use crate::model::catalog::{Resource, built_in};
@@ -19,6 +21,7 @@ use crate::model::json::Json;
 use crate::model::marks::PART_OF;
 use crate::model::object::ObjectId;
 use crate::model::reason::Reason;
+use crate::rules::crds::{self, DeployedChart};
 use crate::session::Session;
 use crate::source::config::is_config;
 use crate::source::resolve::Resolver;
@@ -123,12 +126,13 @@ impl Observer<'_> {
 
     async fn autoscaled(&self, items: &[&Item], facts: &Facts) -> Result<HashSet<ObjectId>, Why> {
         let planned = Vec::from_iter(items.iter().copied().filter(|item| is_autoscaler(&item.id)));
-        let manager = &self.session.settings.writing.manager;
+
         let scalable = items
             .iter()
             .filter_map(|item| Some((item, facts.live(&item.id).filter(|live| live.has("spec.replicas"))?)));
         let looks = scalable.map(async |(item, live)| {
-            let is_scaled = is_left_to_autoscaler(self.store, item, live, &planned, manager).await?;
+            let is_scaled =
+                is_left_to_autoscaler(self.store, item, live, &planned, self.session.manager_of(item)).await?;
             Ok::<_, Why>(is_scaled.then(|| item.id.clone()))
         });
         Ok(try_join_all(looks).await?.into_iter().flatten().collect())
@@ -152,6 +156,21 @@ impl Observer<'_> {
             parent: set.parent.clone(),
             members: set.members.all().into_iter().collect(),
             rivals,
+        }
+    }
+
+    /// The charts of all deployed releases. They are much to read, and matter only if a chart would change a CRD.
+    pub async fn charts(&self, charts: &[&ChartDraft], facts: &Facts) -> Result<Vec<DeployedChart>, Fatal> {
+        let would_change = |chart: &&&ChartDraft| {
+            chart.crds.iter().filter(|item| item.id.is_crd()).any(|item| {
+                facts.live(&item.id).is_some_and(|live| {
+                    crds::other_manager(live, &chart.chart.release).is_none() && crds::differs(&item.body, live)
+                })
+            })
+        };
+        match charts.iter().find(would_change) {
+            Some(chart) => deployed_charts(&self.session.api, &chart.chart.release.namespace).await,
+            None => Ok(Vec::new()),
         }
     }
 

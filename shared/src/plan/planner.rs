@@ -1,16 +1,22 @@
 //! Makes the plan of an apply: looks the stages' objects up, reads the facts, and has the plan built.
 
-use std::collections::VecDeque;
+use std::cell::RefCell;
 use std::rc::Rc;
 
+use futures::future::try_join_all;
+
 use super::build::{self, Builder, Draft};
+use super::drafter::Drafter;
 use super::facts::Facts;
+use super::listing::Listing;
 use super::observe::Observer;
-use super::prune::Pruner;
+use super::prune::{self, Pruner};
 use super::takeover::Takeover;
-use super::{ApplySettings, InventoryWork, Planned, Preflight, Prune, Work, chart};
+use super::{ApplySettings, InventoryWork, Planned, Prune, Work};
+use crate::cluster::{Backoff, patience};
+use crate::helm::Renderer;
 use crate::inventory::set::Set;
-use crate::model::catalog::built_in;
+use crate::model::catalog::{Resource, built_in};
 use crate::model::error::Fatal;
 use crate::model::item::{Item, Role};
 use crate::model::lifecycle::Lifecycle;
@@ -18,27 +24,34 @@ use crate::model::object::ObjectId;
 use crate::model::pace::give_way;
 use crate::removal::Readings;
 use crate::session::Session;
-use crate::source::Input;
-use crate::source::desired::{Desired, DesiredStage, Objects};
-use crate::source::helm::Release;
-use crate::source::helm::releases::Releases;
+use crate::source::desired::Desired;
 use crate::source::resolve::{Resolver, rough_id};
-use crate::source::stages::in_stage;
+use crate::source::{Input, images};
 use crate::write::Terms;
 
 pub struct Planner<'a> {
     pub session: &'a Session,
     pub settings: &'a ApplySettings,
     pub set: Option<&'a Set>,
-    pub releases: Releases<'a>,
+
     pub resolver: Resolver<'a>,
     pub takeover: Option<Takeover>,
+    renderer: Renderer,
+    /// It grows as deferred stages are planned.
+    pub listing: RefCell<Listing>,
 }
 
 impl<'a> Planner<'a> {
     pub fn new(session: &'a Session, settings: &'a ApplySettings, input: &'a Input, set: Option<&'a Set>) -> Self {
-        let releases = Releases { session, helm: input.helm.as_ref() };
-        Self { session, settings, set, releases, resolver: Resolver::new(session, input, Role::Apply), takeover: None }
+        Self {
+            session,
+            settings,
+            set,
+            resolver: Resolver::new(session, input, Role::Apply),
+            takeover: None,
+            renderer: Renderer::new(session.api.connection.clone()),
+            listing: RefCell::default(),
+        }
     }
 
     /// A plan that is shown or compared must be whole, so nothing in it is left until its turn.
@@ -57,10 +70,8 @@ impl<'a> Planner<'a> {
 
     /// The whole run: its stages, then the prune, then a last look.
     pub async fn plan(&self, desired: Desired, readings: Readings) -> Result<Planned, Fatal> {
-        let pruner = self
-            .set
-            .filter(|_| self.settings.prune != Prune::Never)
-            .map(|set| Pruner::new(self, set, desired.lifecycle));
+        let pruner =
+            self.set.filter(|_| self.settings.prune != Prune::Never).map(|set| Pruner::new(self, set, &desired));
         let mut planned = self.plan_stages(desired, self.resolver.clone(), readings, pruner, true).await?;
         planned.plan.push(None, Work::Verify);
         if let Some(takeover) = &self.takeover {
@@ -70,8 +81,19 @@ impl<'a> Planner<'a> {
     }
 
     /// Stages whose turn has come. What has run meanwhile may have added kinds.
-    pub async fn plan_deferred(&self, desired: Desired) -> Result<Planned, Fatal> {
-        self.session.api.forget_catalog();
+    pub async fn plan_deferred(&self, desired: Desired, kinds: &[Rc<Resource>]) -> Result<Planned, Fatal> {
+        let (api, mut backoff) = (&self.session.api, Backoff::default());
+        loop {
+            api.forget_catalog();
+            let is_served = async |kind: &Rc<Resource>| {
+                Ok::<_, Fatal>(api.catalog().await?.exact(&kind.api_version(), &kind.kind).is_some())
+            };
+            if !try_join_all(kinds.iter().map(is_served)).await?.contains(&false)
+                || !backoff.again(patience::SERVING).await
+            {
+                break;
+            }
+        }
         let mut resolver = self.resolver.clone();
         resolver.expects_new_kinds = true;
         self.plan_stages(desired, resolver, Readings::new(&self.session.api), None, false).await
@@ -80,37 +102,57 @@ impl<'a> Planner<'a> {
     async fn plan_stages(
         &self,
         desired: Desired,
-        mut resolver: Resolver<'_>,
+        resolver: Resolver<'a>,
         readings: Readings,
         mut pruner: Option<Pruner<'_>>,
         is_start: bool,
     ) -> Result<Planned, Fatal> {
-        let Desired { stages, lifecycle, wait, mut config, spared } = desired;
+        let Desired { stages, lifecycle, wait, mut config, spared, mut unmatched_images, .. } = desired;
+        let Self { session, settings, set, .. } = *self;
         let is_patient = self.is_reviewed();
-        let observer = Observer { session: self.session, store: &readings.store, set: self.set, is_patient };
-        config.settle(self.session, &resolver, &self.set.map(|set| set.members.versions()).unwrap_or_default()).await?;
-        let mut drafts = self.draft(stages, &mut resolver, &observer).await?;
+        let observer = Observer { session, store: &readings.store, set, is_patient };
+        let mut drafter =
+            Drafter { session, settings, set, renderer: &self.renderer, resolver, may_defer: !self.is_reviewed() };
+        let mut drafts = drafter.draft(stages).await?;
+
+        let charts = Vec::from_iter(drafts.iter().filter_map(Draft::chart));
+        let releases = Vec::from_iter(charts.iter().flat_map(|chart| &chart.release));
+        unmatched_images.retain(|name| !releases.iter().any(|release| release.rendered.images.contains(name)));
+        if releases.len() == charts.len() {
+            images::refuse_unmatched(&unmatched_images)?;
+        }
+        let rendered = Vec::from_iter(releases.iter().flat_map(|release| &release.resolved.items));
+        config
+            .settle(session, &drafter.resolver, &rendered, &set.map(|set| set.members.versions()).unwrap_or_default())
+            .await?;
+        let needs_listing = pruner.is_some() || !charts.is_empty() || !is_start;
         for draft in &mut drafts {
-            if let Draft::Objects(_, resolved) = draft {
-                *resolved = config.rename(std::mem::take(resolved));
+            match draft {
+                Draft::Objects(_, resolved) => *resolved = config.rename(std::mem::take(resolved)),
+                Draft::Chart(_, chart) => chart.spare(&spared),
+                _ => {}
             }
         }
-        let facts = self.observe(&drafts, &resolver, &observer, lifecycle).await?;
-        let home = self.set.filter(|_| is_start).map(|set| self.home(set, &drafts, &facts)).transpose()?.flatten();
+        let mut listing = self.listing.borrow().clone();
+        if needs_listing {
+            drafter.list(&drafts, &mut listing).await?;
+            listing.add(usize::MAX, spared.iter().chain(config.versions()));
+        }
+
+        let facts = self.observe(&drafts, &drafter.resolver, &observer, lifecycle).await?;
+        let home = set.filter(|_| is_start).map(|set| self.home(set, &drafts, &facts)).transpose()?.flatten();
         let mut early = None;
         if let Some(pruner) = &mut pruner {
-            pruner.list(spared.iter().chain(config.versions()));
-            pruner.list_drafts(&drafts, &resolver).await?;
-            early = pruner.find_formers(&drafts, home.is_some()).await?;
+            early = pruner.find_formers(&drafts, &mut listing, home.is_some()).await?;
         }
         // The prune at the end must know that everything is ready, and so must the end of a takeover.
         let wait = wait || self.takeover.is_some() || pruner.as_ref().is_some_and(Pruner::may_have_work);
         give_way().await;
         let builder = Builder {
             facts: &facts,
-            settings: self.settings,
+            settings,
             terms: self.terms(lifecycle),
-            namespace: &self.session.api.connection.namespace,
+            listing: &listing,
             may_defer: !self.is_reviewed(),
             config,
             wait,
@@ -118,80 +160,23 @@ impl<'a> Planner<'a> {
             early,
         };
         let mut plan = builder.build(drafts)?;
+        self.listing.replace(listing);
         give_way().await;
+        let unscaled = prune::survey_releases(self, &mut plan, &facts).await?;
+        if is_start {
+            if plan.phases.iter().any(|phase| matches!(phase.work, Work::Deferred(_))) {
+                plan.push(None, Work::Closing);
+            }
+            for work in std::mem::take(&mut plan.closing).into_iter().chain(unscaled) {
+                plan.push(None, work);
+            }
+        } else {
+            plan.closing.extend(unscaled);
+        }
         if let Some(pruner) = pruner {
             pruner.add_to(&mut plan, &facts).await?;
         }
         Ok(Planned { plan, readings })
-    }
-
-    /// Looks up the stages' objects, up to the first stage that has to wait for an earlier one.
-    async fn draft(
-        &self,
-        stages: Vec<DesiredStage>,
-        resolver: &mut Resolver<'_>,
-        observer: &Observer<'_>,
-    ) -> Result<Vec<Draft>, Fatal> {
-        let mut stages = VecDeque::from(stages);
-        let mut drafts = Vec::new();
-        while let Some(mut stage) = stages.pop_front() {
-            // A chart or an APIService may bring kinds that cannot be known before it has run.
-            let may_defer = !self.is_reviewed() && drafts.iter().any(|draft| !matches!(draft, Draft::Objects(..)));
-            let as_it_was = may_defer.then(|| stage.clone());
-            let in_its_stage = |fatal: Fatal| in_stage(stage.label.name.as_deref(), fatal);
-            let resolved = match std::mem::replace(&mut stage.objects, Objects::Documents(Vec::new())) {
-                Objects::Resolved(resolved) => Ok(resolved),
-                Objects::Documents(documents) => resolver.resolve(documents).await,
-                Objects::Chart(release) => {
-                    let preview = match self.previews(&release, &drafts, resolver, observer).await? {
-                        true => Some(chart::preview(self.releases, &release, resolver).await),
-                        false => None,
-                    };
-                    // Helm will say itself what is wrong with a chart.
-                    let preview = preview
-                        .filter(|preview| preview.is_ok() || self.is_reviewed())
-                        .transpose()
-                        .map_err(in_its_stage)?;
-                    let is_opaque = preview.is_none();
-                    drafts.push(Draft::Chart(stage, release, preview.map(Box::new)));
-                    if is_opaque { break } else { continue }
-                }
-            };
-            let mut resolved = match (resolved, as_it_was) {
-                (Err(_), Some(stage)) => {
-                    stages.push_front(stage);
-                    break;
-                }
-                (resolved, _) => resolved.map_err(in_its_stage)?,
-            };
-            let postponed = std::mem::take(&mut resolved.postponed);
-            drafts.push(Draft::Objects(stage.clone(), resolved));
-            if !postponed.is_empty() {
-                drafts.push(Draft::Deferred(vec![DesiredStage { objects: Objects::Documents(postponed), ..stage }]));
-            }
-        }
-        drafts.extend((!stages.is_empty()).then(|| Draft::Deferred(stages.into())));
-        Ok(drafts)
-    }
-
-    /// Whether a chart is rendered to see what it would do. That takes long, and a first install has nothing to lose.
-    async fn previews(
-        &self,
-        release: &Release,
-        earlier: &[Draft],
-        resolver: &Resolver<'_>,
-        observer: &Observer<'_>,
-    ) -> Result<bool, Fatal> {
-        if self.is_reviewed() || self.settings.diff || self.settings.preflight != Preflight::Auto {
-            return Ok(self.is_reviewed() || self.settings.diff || self.settings.preflight == Preflight::Always);
-        }
-        let items = Vec::from_iter(earlier.iter().flat_map(Draft::items).filter(|item| !item.id.is_namespace_or_crd()));
-        let facts = observer.facts(&items, &[], &[], resolver).await?;
-        let has_succeeded = facts.set.iter().flat_map(|set| set.members.values()).any(|member| !member.new);
-        let installed = self.releases.helm()?.manifest(release, self.releases.namespace(release));
-        Ok(has_succeeded
-            || items.iter().any(|item| facts.shows_upgrade(&item.id))
-            || matches!(installed.await, Ok(Some(_))))
     }
 
     async fn observe(
@@ -207,7 +192,10 @@ impl<'a> Planner<'a> {
         for draft in drafts {
             match draft {
                 Draft::Objects(_, all) if build::tell_installs_apart(&all.items) => bystanders.extend(&all.bystanders),
-                Draft::Chart(_, release, _) => namespaces.push(self.releases.namespace(release)),
+                Draft::Chart(_, chart) => {
+                    namespaces.push(&chart.chart.release.namespace);
+                    bystanders.extend(chart.release.iter().flat_map(|release| &release.formers));
+                }
                 _ => {}
             }
         }
@@ -229,6 +217,7 @@ impl<'a> Planner<'a> {
         {
             return Err(Fatal::failed(format!("{}: {}", item.id, why.message)));
         }
+        facts.charts = observer.charts(&Vec::from_iter(drafts.iter().filter_map(Draft::chart)), &facts).await?;
         if lifecycle == Lifecycle::Rollback {
             facts.pods = observer.readers_of_config(&items, &facts).await;
         }
@@ -241,14 +230,13 @@ impl<'a> Planner<'a> {
         if !facts.lacks(&id) {
             return Ok(None);
         }
-        let listed = drafts
-            .iter()
-            .filter(|draft| matches!(draft, Draft::Objects(..)))
-            .flat_map(Draft::items)
-            .find(|item| item.id == id);
-        let deferred =
-            drafts.iter().flat_map(|draft| if let Draft::Deferred(stages) = draft { &stages[..] } else { &[] });
-        let is_deferred = deferred.flat_map(DesiredStage::documents).any(|document| rough_id(document, "") == id);
+        let listed = drafts.iter().flat_map(Draft::items).find(|item| item.id == id);
+        let is_to_come = |draft: &Draft| match draft {
+            Draft::Unread(stage) => stage.documents().iter().any(|document| rough_id(document, "") == id),
+            Draft::Chart(_, chart) => chart.options.create_namespace && chart.chart.release.namespace == id.name,
+            _ => false,
+        };
+        let is_deferred = drafts.iter().any(is_to_come);
         match listed {
             Some(item) => Ok(Some(Item { marks: Rc::default(), ..item.clone() })),
             None => {

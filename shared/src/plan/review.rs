@@ -1,12 +1,14 @@
 //! What stands between a plan and its first write: the expected digest, preflight, the diff and the question.
 
+use std::collections::HashMap;
+
 use futures::FutureExt;
-use futures::future::join_all;
+use futures::future::{join_all, try_join_all};
 
 use super::diff::{digest, sides, summary};
 use super::takeover::Takeover;
 use super::validate::{defer_refusals, is_passing, refuse_missing_rights, validate};
-use super::{Action, HelmWork, Plan, Planned, Planner, Preflight, Proof, Work};
+use super::{Action, Plan, Planned, Planner, Preflight, Proof, When, Why};
 use crate::inventory::backup;
 use crate::inventory::set::Set;
 use crate::model::error::Fatal;
@@ -28,6 +30,8 @@ pub struct Review<'a> {
     pub takeover: Option<&'a Takeover>,
     /// What to ask about, beside what the plan deletes.
     pub question: Vec<Loss>,
+    /// For a deferred stage, what its preview has shown.
+    pub foretold: Option<&'a Plan>,
 }
 
 impl<'a> Review<'a> {
@@ -41,6 +45,7 @@ impl<'a> Review<'a> {
             expected_digest: None,
             takeover: None,
             question: Vec::new(),
+            foretold: None,
         }
     }
 
@@ -62,6 +67,9 @@ impl<'a> Review<'a> {
         self.check_digest(&planned.plan)?;
         session.attempt(self.judge(planned).map(Ok)).await?;
         refuse_without_backups(&mut planned.plan);
+        if self.preflight != Preflight::Never {
+            session.attempt(try_out_records(session, &planned.plan)).await?;
+        }
         let mut question = self.question.clone();
         if let Some(takeover) = self.takeover {
             question.extend(takeover.weigh(session, &mut planned.plan)?);
@@ -70,7 +78,8 @@ impl<'a> Review<'a> {
             session.attempt(self.show_diff(planned)).await?;
         }
         if session.prompt.is_some() && planned.plan.refused().is_none() {
-            question.extend(losses(&planned.plan));
+            let agreed = self.foretold.map(losses).unwrap_or_default();
+            question.extend(losses(&planned.plan).into_iter().filter(|loss| !agreed.contains(loss)));
             session.confirm(&question).await?;
             // Nothing is replaced that the question has not named.
             for entry in planned.plan.steps_mut().flat_map(|steps| &mut steps.entries) {
@@ -120,7 +129,13 @@ impl<'a> Review<'a> {
     }
 
     async fn show_diff(&self, Planned { plan, readings }: &Planned) -> Result<(), Fatal> {
-        for steps in plan.steps() {
+        // A real run shows a deferred stage at its turn.
+        let phases = if self.session.settings.is_dry_run() {
+            plan.foreseen()
+        } else {
+            plan.phases.iter().filter(|phase| phase.when == When::Succeeded).collect()
+        };
+        for steps in phases.into_iter().filter_map(|phase| phase.work.steps()) {
             let batch = steps.batch(self.session, self.set, readings);
             let is_shown = |&at: &usize| {
                 let (item, entry) = (&steps.items[at], &steps.entries[at]);
@@ -144,10 +159,39 @@ impl<'a> Review<'a> {
 fn has_something_to_lose(plan: &Plan) -> bool {
     let touches_live = plan.entries().any(|(item, entry)| !item.is_hook() && entry.writes() && entry.before.is_some());
     let working = plan.phases.iter().filter(|phase| phase.stage.is_some());
-    let has_chart = plan.steps().any(|steps| steps.chart.is_some());
-    touches_live
-        || has_chart
-        || (plan.is_upgrade && working.count() > 1 && plan.steps().any(|steps| steps.changes_anything()))
+
+    touches_live || (plan.is_upgrade && working.count() > 1 && plan.steps().any(|steps| steps.changes_anything()))
+}
+
+/// Finds a record that Helm's storage would refuse, unless creating it is the run's first write in any case.
+async fn try_out_records(session: &Session, plan: &Plan) -> Result<(), Fatal> {
+    let changing =
+        plan.steps().filter(|steps| steps.changes_anything()).skip(usize::from(!session.settings.is_dry_run()));
+    let records = changing.filter_map(|steps| steps.revision.as_ref());
+    try_join_all(records.map(|revision| revision.record.try_out(&session.api))).await.map(drop)
+}
+
+/// Keeps the plan of a deferred stage from deleting or replacing what the `reviewed` one did not.
+pub fn hold_to(plan: &mut Plan, reviewed: Option<&Plan>) {
+    let foretold: HashMap<_, _> =
+        reviewed.into_iter().flat_map(Plan::entries).map(|(item, entry)| (&item.id, entry)).collect();
+    let why = Why::new(Reason::NotConfirmed, "it was not part of the reviewed plan; the next run will look at it");
+    for steps in plan.steps_mut() {
+        for (item, entry) in
+            steps.items.iter().zip(&mut steps.entries).filter(|(item, _)| !item.is_hook() && item.reported)
+        {
+            let foretold = foretold.get(&item.id);
+            match item.role {
+                Role::Apply if foretold.is_some_and(|entry| entry.may_replace) => {}
+                Role::Apply if matches!(entry.forecast.action, Action::Replace(_)) && entry.before.is_some() => {
+                    entry.proof = Proof::Refused(Failure::from(why.clone()))
+                }
+                Role::Apply => entry.may_replace = false,
+                Role::Remove if foretold.is_none() => entry.action = Action::Keep(why.clone()),
+                _ => {}
+            }
+        }
+    }
 }
 
 /// Nothing is replaced without a backup, so a folder that cannot be written refuses the run at once.
@@ -167,14 +211,8 @@ fn refuse_without_backups(plan: &mut Plan) {
 /// What a person is asked to agree to.
 fn losses(plan: &Plan) -> Vec<Loss> {
     let mut losses = Vec::new();
-    for phase in &plan.phases {
-        match &phase.work {
-            Work::Helm(helm) if let HelmWork::Uninstall { release, .. } = &**helm => {
-                losses.push(Loss::of_release(&release.release))
-            }
-            Work::Helm(_) => continue,
-            _ => {}
-        }
+    for phase in plan.foreseen() {
+        losses.extend(phase.work.uninstalled().map(|release| Loss::of_release(&release.name)));
         let Some(steps) = phase.work.steps() else { continue };
         losses.extend(steps.entries().filter_map(|(item, entry)| match &entry.action {
             Action::Replace(grounds) if !item.is_hook() && entry.before.is_some() => {

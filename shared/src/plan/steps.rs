@@ -1,11 +1,14 @@
 //! The work of most phases: objects, what is done to each, and in which order.
 
-use super::{Decision, Entry, Upgrade};
+use std::rc::Rc;
+
+use super::release::{Revising, calls_for_revision, is_passing};
+use super::{Action, Decision, Entry, Forecast, Proof};
 use crate::cluster::store::begin_reading;
 use crate::inventory::set::Set;
 use crate::model::error::{Fatal, Why};
 use crate::model::item::{Item, Role};
-use crate::model::marks::Moment;
+use crate::model::marks::{Marks, Moment};
 use crate::model::object::ObjectId;
 use crate::removal::{Readings, Survey};
 use crate::rules::order::{self, Order};
@@ -25,8 +28,11 @@ pub struct Steps {
     pub unserved: Vec<(ObjectId, String)>,
     pub notes: Vec<String>,
     pub warnings: Vec<String>,
-    /// The Helm release whose objects these are.
-    pub chart: Option<Upgrade>,
+    /// The objects of an unchanged release that have come and gone by design.
+    pub spent: Vec<Item>,
+    pub revision: Option<Revising>,
+    /// Continues "not validated until", if what the server refuses now may be fine when the turn of these steps comes.
+    pub doubt: Option<String>,
 }
 
 impl Steps {
@@ -59,7 +65,12 @@ impl Steps {
     }
 
     pub fn is_empty(&self) -> bool {
-        self.items.is_empty() && self.kept.is_empty() && self.unserved.is_empty() && self.notes.is_empty()
+        self.items.is_empty()
+            && self.kept.is_empty()
+            && self.unserved.is_empty()
+            && self.notes.is_empty()
+            && self.spent.is_empty()
+            && self.revision.is_none()
     }
 
     pub fn entries(&self) -> impl Iterator<Item = (&Item, &Entry)> {
@@ -68,7 +79,40 @@ impl Steps {
 
     /// Whether an object other than a hook would be written. Hooks start afresh on every run.
     pub fn changes_anything(&self) -> bool {
-        self.entries().any(|(item, entry)| !item.is_hook() && entry.writes())
+        self.revision.is_some() || self.entries().any(|(item, entry)| !item.is_hook() && entry.writes())
+    }
+
+    /// Makes the steps of a release that proves to be unchanged do nothing but wait: no revision, no hook and no write.
+    pub fn settle(&mut self) {
+        let is_unchanged = |revision: &mut Revising| {
+            !revision.is_news
+                && !self.items.iter().zip(&self.entries).any(|(item, entry)| calls_for_revision(item, entry))
+        };
+        let Some(Revising { wait, .. }) = self.revision.take_if(is_unchanged) else { return };
+        for (mut item, mut entry) in std::mem::take(&mut self.items).into_iter().zip(std::mem::take(&mut self.entries))
+        {
+            if item.is_hook() {
+                continue;
+            }
+            if is_passing(&item) && entry.before.is_none() {
+                self.spent.push(item);
+                continue;
+            }
+            if item.role == Role::Apply {
+                item.marks = Rc::new(Marks { create_only: true, ..(*item.marks).clone() });
+                entry.forecast = Forecast { action: Action::Leave, after: None, frozen: None };
+                entry.adopt(Decision {
+                    action: Action::Leave,
+                    proof: Proof::Read,
+                    before: entry.before.clone(),
+                    after: entry.before.clone(),
+                });
+            }
+            self.items.push(item);
+            self.entries.push(entry);
+        }
+        self.order = order::plan(&self.items, &order::Options { wait, ..order::Options::default() })
+            .expect("fewer objects make no new cycle");
     }
 
     pub fn batch<'a>(&'a self, session: &'a Session, set: Option<&'a Set>, readings: &Readings) -> Batch<'a> {

@@ -83,16 +83,6 @@ impl Survey {
         let new = unlisted.into_iter().filter(|item| known.insert(item.id.clone()));
         self.doomed.extend(new.map(|item| Item { role: Role::Remove, reported: false, marks: marks.clone(), ..item }));
     }
-
-    /// Keeps everything that exists.
-    pub fn keep_all(&mut self, why: &Why) {
-        self.notices.clear();
-        self.doomed.retain(|item| item.reported);
-        for item in self.doomed.extract_if(.., |item| item.uid.is_some()) {
-            self.deletion.scope.keep(&item);
-            self.kept.push((item, why.clone()));
-        }
-    }
 }
 
 impl Inspected<'_> {

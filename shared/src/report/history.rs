@@ -4,6 +4,7 @@ use serde_json::{Value, json};
 
 use super::Format;
 use super::text::{escaped, escaped_json};
+use crate::helm::Bookmark;
 use crate::inventory::history::{Revision, Snapshot};
 use crate::model::mask::{KnownSecrets, masked};
 use crate::model::object::ObjectId;
@@ -36,17 +37,19 @@ fn table(heading: &str, rows: Vec<Vec<String>>) -> Vec<String> {
 }
 
 fn as_json(revision: &Revision) -> Value {
+    let release = |Bookmark { name, namespace, chart, version, revision, .. }: &Bookmark| json!({"name": name, "namespace": namespace, "chart": chart, "version": version, "revision": revision});
     let mut line = json!({
-        "revision": revision.number,
-        "time": revision.time,
-        "user": revision.user,
-        "outcome": revision.outcome,
-        "restorable": revision.is_restorable(),
-        "counts": revision.counts,
-        "message": revision.message,
-        "commit": revision.commit,
-        "rollbackTo": revision.rollback_to,
-        "pointOfNoReturn": revision.point_of_no_return,
+            "revision": revision.number,
+            "time": revision.time,
+            "user": revision.user,
+            "outcome": revision.outcome,
+            "restorable": revision.is_restorable(),
+            "counts": revision.counts,
+            "message": revision.message,
+            "commit": revision.commit,
+            "rollbackTo": revision.rollback_to,
+            "pointOfNoReturn": revision.point_of_no_return,
+    "releases": Some(Vec::from_iter(revision.releases.iter().map(release))).filter(|releases| !releases.is_empty()),
     });
     if let Some(keys) = line.as_object_mut() {
         keys.retain(|_, value| !value.is_null());
@@ -61,14 +64,21 @@ fn remarks(revision: &Revision) -> String {
 }
 
 pub fn revisions(revisions: &[Revision], format: Format) -> String {
-    let row = |revision: &Revision| {
-        let changes = revision.counts.iter().filter(|(word, _)| *word != "unchanged");
+    let row = |(at, revision): (usize, &Revision)| {
+        let counts = revision.counts.iter().filter(|(word, _)| *word != "unchanged");
+        let is_new = |release: &&Bookmark| !revisions[..at].iter().any(|earlier| earlier.releases.contains(release));
+        let releases = revision
+            .releases
+            .iter()
+            .filter(is_new)
+            .map(|release| format!("release {} ({} {})", release.name, release.chart, release.version));
+        let changes = counts.map(|(word, count)| format!("{count} {word}")).chain(releases);
         vec![
             revision.number.to_string(),
             revision.time.clone(),
             revision.user.clone(),
             revision.outcome.word().into(),
-            Vec::from_iter(changes.map(|(word, count)| format!("{count} {word}"))).join(", "),
+            Vec::from_iter(changes).join(", "),
             if revision.is_restorable() { "yes" } else { "no" }.into(),
             revision.commit.iter().flat_map(|commit| commit.chars().take(SHORT_COMMIT)).collect(),
             remarks(revision),
@@ -79,7 +89,7 @@ pub fn revisions(revisions: &[Revision], format: Format) -> String {
         Format::Name => text(revisions.iter().map(|revision| revision.number.to_string())),
         _ => text(table(
             "REVISION TIME USER OUTCOME CHANGES RESTORABLE COMMIT MESSAGE",
-            revisions.iter().map(row).collect(),
+            revisions.iter().enumerate().map(row).collect(),
         )),
     }
 }

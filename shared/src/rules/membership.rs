@@ -10,9 +10,14 @@ use crate::model::object::ObjectId;
 
 const SHARE_PREFIX: &str = "shared.kubectl-lifecycle/";
 
-/// The key of a set's annotation. Its value is `NAMESPACE/NAME` of the set's record.
+/// The key of a set's annotation, whose value is `NAMESPACE/NAME` of the set's record, and of its label on a release.
 pub fn share_key(set_id: &str) -> String {
     format!("{SHARE_PREFIX}{set_id}")
+}
+
+/// The id of the set whose key this is.
+pub fn sharer(key: &str) -> Option<&str> {
+    key.strip_prefix(SHARE_PREFIX)
 }
 
 pub fn is_shared(object: &Value) -> bool {
@@ -27,7 +32,7 @@ pub fn is_member(live: &Value, set_id: &str) -> bool {
 pub fn other_sets<'a>(live: &'a Value, set_id: &str) -> Vec<&'a str> {
     let sharers = live
         .entries("metadata.annotations")
-        .filter(|(key, _)| key.strip_prefix(SHARE_PREFIX).is_some_and(|id| id != set_id))
+        .filter(|(key, _)| sharer(key).is_some_and(|id| id != set_id))
         .filter_map(|(_, name)| name.as_str());
     // Controllers copy labels to their children.
     let labelled = live.label(PART_OF).filter(|id| *id != set_id && live.controller().is_none());

@@ -34,10 +34,14 @@ pub async fn run(session: &Session, settings: &ApplySettings, mut input: Input) 
     let mut stages = std::mem::take(&mut input.stages);
     let mut planner = Planner::new(session, settings, &input, set.as_deref());
     let desired = async {
-        images::set(&settings.images, &mut stages)?;
-        let goal = Goal::of_input(&stages);
+        let unmatched_images = images::set_in_stages(&settings.images, &mut stages)?;
+        let goal = Goal::of_input(&stages, &session.api.connection.namespace);
         let rollback_hooks = undo::hooks(&stages);
-        Ok::<_, Fatal>(desire(&mut planner, &input, stages).await?.map(|desired| (desired, goal, rollback_hooks)))
+        Ok::<_, Fatal>(
+            desire(&mut planner, &input, stages)
+                .await?
+                .map(|desired| (Desired { unmatched_images, ..desired }, goal, rollback_hooks)),
+        )
     };
     let (desired, goal, rollback_hooks) = match desired.await {
         Ok(Some(all)) => all,
@@ -51,8 +55,7 @@ pub async fn run(session: &Session, settings: &ApplySettings, mut input: Input) 
     let execution = Execution::new(session, set.as_deref());
     let outcome = async {
         let planned = plan(&mut planner, set.as_ref(), desired).await?;
-        carry_out(&execution, Review::of(&planner), Applier { planner: &planner, recorder: recorder.as_ref() }, planned)
-            .await
+        carry_out(&execution, Review::of(&planner), Applier::new(&planner, recorder.as_ref()), planned).await
     };
     let outcome = Box::pin(outcome).await;
 
@@ -78,7 +81,7 @@ pub(super) async fn desire(
     planner.resolver.enforces_namespace &= !has_stages;
     let mut has_objects = has_stages && session.attempt(check::check(session, input, &stages)).await?;
     let config = Config::of(&stages, settings.restart_on_change);
-    let mut desired = Desired { config, wait: settings.wait, ..Desired::of(stages, &session.settings.writing.manager) };
+    let mut desired = Desired { config, wait: settings.wait, ..Desired::of(stages) };
     if let Some(DesiredStage { objects, .. }) = desired.stages.first_mut().filter(|_| !has_stages)
         && let Objects::Documents(documents) = objects
     {
@@ -166,6 +169,6 @@ pub async fn record_refusal(session: &Session, settings: &ApplySettings, applyse
     };
     drop(timeout(LOCK_PATIENCE, lock).await);
     session.events.done_waiting(&set.parent);
-    let recorder = Recorder::new(session, &set, settings, Goal::of_input(&[]));
+    let recorder = Recorder::new(session, &set, settings, Goal::of_input(&[], ""));
     recorder.close(&Log::default(), &Err(Fatal::input("bad input")), false).await;
 }

@@ -8,29 +8,23 @@ use crate::plan::delete::Deleter;
 use crate::plan::review::Review;
 use crate::session::Session;
 use crate::source::Input;
-use crate::source::helm::Helm;
-use crate::source::helm::releases::Releases;
 
 pub async fn run(session: &Session, wait: bool, mut input: Input) -> Result<(), Fatal> {
     let set = input.applyset.as_ref().map(|name| Set::new(session.api.clone(), name));
     let mut members = 0;
     let outcome = async {
-        let mut helm = input.helm.take();
         if let Some(set) = &set {
             session.attempt(set.acquire(session, false)).await?;
-            members = set.members.all().len();
-            if helm.is_none() && input.selector.is_none() && !set.releases.all().is_empty() {
-                helm = Some(session.attempt(Helm::find(session.api.connection.clone())).await?);
-            }
+            members = set.members.all().len() + set.releases.all().len();
         }
-        let deleter = Deleter { releases: Releases { session, helm: helm.as_ref() }, set: set.as_deref(), wait };
+        let deleter = Deleter { session, set: set.as_deref(), wait };
         let mut planned = session.attempt(deleter.plan(&mut input)).await?;
         Review::plain(session, deleter.set).admit(&mut planned).await?;
         execute::change(&Execution::new(session, deleter.set), planned, &Remover { deleter: &deleter }).await
     };
     let outcome = Box::pin(outcome).await;
     if let Some(set) = &set {
-        if set.members.all().len() < members {
+        if set.members.all().len() + set.releases.all().len() < members {
             set.note_run("ordered-delete", outcome.is_ok() && session.is_going_well(), false).await;
         }
         set.release().await;

@@ -6,12 +6,13 @@ use super::apply;
 use crate::inventory::set::Set;
 use crate::model::error::Fatal;
 use crate::model::event::Event;
-use crate::plan::diff::Diff;
+use crate::plan::diff::{Diff, digest};
 use crate::plan::validate::validate;
 use crate::plan::{ApplySettings, Plan, Planned, Planner};
 use crate::removal::Readings;
 use crate::report::diff::{Format, Review};
 use crate::session::{Mode, Session};
+use crate::source::desired::Desired;
 use crate::source::{Input, images};
 
 pub struct DiffSettings {
@@ -46,17 +47,18 @@ pub async fn run(session: &Session, settings: &DiffSettings, input: Input) -> Re
 async fn compare(session: &Session, settings: &ApplySettings, mut input: Input) -> Result<Diff, Fatal> {
     let set = input.applyset.as_ref().map(|name| Set::new(session.api.clone(), name));
     let mut stages = std::mem::take(&mut input.stages);
-    images::set(&settings.images, &mut stages)?;
+    let unmatched_images = images::set_in_stages(&settings.images, &mut stages)?;
     let mut planner = Planner::new(session, settings, &input, set.as_deref());
     let mut planned = match apply::desire(&mut planner, &input, stages).await? {
-        Some(desired) => apply::plan(&mut planner, set.as_ref(), desired).await?,
+        Some(desired) => apply::plan(&mut planner, set.as_ref(), Desired { unmatched_images, ..desired }).await?,
         None => Planned { plan: Plan::default(), readings: Readings::new(&session.api) },
     };
+    let digest = digest(&planned.plan, session);
     if session.settings.mode != Mode::ReadOnly {
         session.attempt(validate(session, planner.set, &mut planned, |_| true).map(Ok)).await?;
     }
     if let Some(takeover) = &planner.takeover {
         takeover.weigh(session, &mut planned.plan)?;
     }
-    session.attempt(Diff::of(session, planner.set, &planned)).await
+    session.attempt(Diff::of(session, planner.set, &planned, digest)).await
 }

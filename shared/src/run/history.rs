@@ -1,7 +1,15 @@
 //! `ordered-history`: the sets of a namespace, a set's revisions, or a revision's manifests.
 
+use std::collections::BTreeSet;
+use std::rc::Rc;
+
+use futures::future::join_all;
+use serde_json::Value;
+
 use crate::cluster::Request;
 use crate::cluster::store::{observe, read_all};
+use crate::helm::{Bookmark, Records};
+use crate::inventory::history::{History, StoredStage};
 use crate::inventory::set::{Record, Set};
 use crate::model::catalog::built_in;
 use crate::model::error::Fatal;
@@ -13,6 +21,7 @@ use crate::plan::rollback::whole_snapshot;
 use crate::report::Format;
 use crate::report::history::{self, SetRow};
 use crate::session::Session;
+use crate::source::chart::Manifests;
 
 #[derive(Clone, Debug)]
 pub struct HistorySettings {
@@ -41,7 +50,11 @@ async fn all_sets(session: &Session, settings: &HistorySettings) -> Result<(), F
             session.events.warn(format!("the history of the set {} {problem}", id.name));
         }
         match record {
-            Ok(record) => rows.push(SetRow { id, members: record.members.len(), newest: history.newest().cloned() }),
+            Ok(record) => rows.push(SetRow {
+                id,
+                members: record.members.len() + record.releases.len(),
+                newest: history.newest().cloned(),
+            }),
             Err(problem) => session.events.warn(format!("{id} {problem}")),
         }
     }
@@ -57,6 +70,33 @@ async fn all_sets(session: &Session, settings: &HistorySettings) -> Result<(), F
     Ok(())
 }
 
+/// Helm's own limit on its history, or a `helm uninstall`, may have taken a record that a revision needs.
+async fn forget_removed_releases(session: &Session, set: &Set, history: &mut History) {
+    let releases = BTreeSet::from_iter(history.bookmarks().map(Bookmark::release_id));
+    let looks = releases.iter().map(async |id| {
+        let bookmarks = history.bookmarks().filter(|bookmark| bookmark.release_id() == *id);
+        Bookmark::missing(&session.api, id, bookmarks.collect(), &set.id).await.unwrap_or_default()
+    });
+    let missing = join_all(looks).await.concat();
+    for revision in &mut history.revisions {
+        if revision.releases.iter().any(|bookmark| missing.contains(bookmark)) {
+            revision.place = None;
+        }
+    }
+}
+
+async fn manifests_of(session: &Session, set: &Set, bookmark: &Bookmark) -> Result<Vec<Rc<Value>>, Fatal> {
+    let id = bookmark.release_id();
+    let revision =
+        bookmark.load(&session.api, &Records::read(&session.api, &id).await?, &set.id).await?.unwrap_or_default();
+    Ok(Manifests::of_record(session, &id, &revision)
+        .await?
+        .objects
+        .into_iter()
+        .map(|document| Rc::new(document.body))
+        .collect())
+}
+
 async fn one_set(session: &Session, settings: &HistorySettings, name: &str) -> Result<(), Fatal> {
     let set = Set::new(session.api.clone(), name);
     let absent = || Fatal::failed(format!("there is no set {name} in namespace {}", set.parent.namespace));
@@ -67,8 +107,17 @@ async fn one_set(session: &Session, settings: &HistorySettings, name: &str) -> R
     if let Some(secrets) = set.storage().list().await.filter(|_| !set.is_moving()) {
         history.forget_missing(&secrets);
     }
+    forget_removed_releases(session, &set, &mut history).await;
     if settings.revision.is_some() {
-        let snapshot = whole_snapshot(&set, history.target(settings.revision).map_err(|cause| fault(&cause))?).await?;
+        let target = history.target(settings.revision).map_err(|cause| fault(&cause))?;
+        let mut snapshot = whole_snapshot(&set, target).await?;
+        for bookmark in &target.releases {
+            let manifests = manifests_of(session, &set, bookmark).await?;
+            match snapshot.stages.iter_mut().find(|stage| stage.release == Some(bookmark.release_id())) {
+                Some(stage) => stage.manifests = manifests,
+                None => snapshot.stages.push(StoredStage { manifests, ..StoredStage::default() }),
+            }
+        }
         // Another object may repeat one of their values, so they are read to be masked.
         let withheld = Vec::from_iter(snapshot.withheld.iter().map(|id| Item::named(built_in("Secret"), id.clone())));
         read_all(&observe(&session.api, &withheld), &withheld, true).await?;

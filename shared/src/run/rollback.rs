@@ -42,7 +42,7 @@ pub async fn run(session: &Session, settings: &ApplySettings, name: &str, to: Op
             session.attempt(planner.plan(rollback.desired(settings.wait), Readings::new(&session.api))).await?;
         planned.plan.push(None, Work::Inventory(InventoryWork::Dismiss(rollback.adopted.clone())));
         question.extend(summary(&planned.plan).filter_map(restoration));
-        let applier = Applier { planner: &planner, recorder: Some(&recorder) };
+        let applier = Applier::new(&planner, Some(&recorder));
         apply::carry_out(&execution, Review { question, ..Review::of(&planner) }, applier, planned).await?;
         report_aside(session, &rollback);
         Ok(())
@@ -89,6 +89,10 @@ fn restoration((verb, item, restarts_pods): (Verb, &Item, bool)) -> Option<Loss>
 }
 
 fn report_aside(session: &Session, rollback: &Rollback) {
+    for problem in &rollback.unrestored {
+        session.events.error(problem);
+        session.failed.set(true);
+    }
     for (item, outcome, why) in &rollback.aside {
         if let (Outcome::Failed, Some(why)) = (outcome, why) {
             session.events.error(format!("{}: {}", item.id, why.message));
@@ -100,7 +104,7 @@ fn report_aside(session: &Session, rollback: &Rollback) {
 
 /// Says what a rollback cannot take back, and returns what to ask on a terminal.
 fn announce(session: &Session, settings: &ApplySettings, set: &Set, rollback: &Rollback) -> Result<Loss, Fatal> {
-    let Rollback { target, since, snapshot, lost_hooks, .. } = rollback;
+    let Rollback { target, since, lost_hooks, .. } = rollback;
     let events = &session.events;
     let goal = format!("the set {} to revision {}, of {}", set.parent.name, target.number, target.time);
     let mut question = goal.clone();
@@ -132,8 +136,6 @@ fn announce(session: &Session, settings: &ApplySettings, set: &Set, rollback: &R
     if !jobs.is_empty() {
         events.warn(format!("these have run since, and their effects stay:{jobs}"));
     }
-    for release in &snapshot.releases {
-        events.warn(format!("the Helm release {release} is no member of the set, and stays; use helm rollback"));
-    }
+
     Ok(Loss { verb: "roll back", kind: "set".into(), subject: question, weight: Weight::Whole })
 }

@@ -17,7 +17,6 @@ use crate::plan::undo::{FIRST_INSTALL, Undo, Undoer};
 use crate::plan::{Change, Log, Planner};
 use crate::rules::fields;
 use crate::session::{DeleteSettings, Session, Settings};
-use crate::source::helm::releases::Releases;
 use crate::source::manifest::Document;
 use crate::source::stages::Stage;
 
@@ -36,10 +35,16 @@ pub(super) async fn after_failure(
     outcome: &Result<(), Fatal>,
 ) -> bool {
     let Planner { session, settings, set, .. } = *planner;
-    let has_written = log.has_begun && (!log.releases.is_empty() || log.writes().next().is_some());
+    let atomic = settings.undo.is_none().then(|| of_atomic_releases(log));
+    let is_whole = atomic.as_ref().is_none_or(|part| part.changed_stages() == log.changed_stages());
+    let log = atomic.as_ref().unwrap_or(log);
+    let has_written = log.has_begun && (log.changed_releases().next().is_some() || log.writes().next().is_some());
     let has_failed =
         (outcome.is_err() || !session.is_going_well()) && !matches!(session.stop.cause(), Some(Cause::Signal(_)));
-    let Some(timeout) = settings.undo.filter(|_| has_written && has_failed) else { return false };
+    if !has_written || !has_failed {
+        return false;
+    }
+    let timeout = settings.undo.unwrap_or(session.settings.timeout);
     if let Err(fatal) = outcome {
         session.events.error(&fatal.message);
     }
@@ -49,7 +54,7 @@ pub(super) async fn after_failure(
         return false;
     }
     let execution = Execution::new(&follow_up, set);
-    let undoer = Undoer { releases: Releases { session: &follow_up, helm: planner.releases.helm }, set, log, hooks };
+    let undoer = Undoer { session: &follow_up, set, log, hooks };
     let ending = undo(&execution, &undoer).await.unwrap_or_else(|fatal| {
         session.events.error(fatal.message);
         Some(event::Undo::Failed)
@@ -58,7 +63,22 @@ pub(super) async fn after_failure(
         hand_back(&follow_up, log, &execution.log.take()).await;
         session.events.emit(Event::Undone(ending));
     }
-    ending == Some(event::Undo::Done)
+    is_whole && ending == Some(event::Undo::Done)
+}
+
+/// The part of a log that is about failed releases whose own args ask for an undo.
+fn of_atomic_releases(log: &Log) -> Log {
+    let failed =
+        log.changed_releases().filter(|(record, change)| change.options.rollback_on_failure && !record.is_concluded);
+    let releases = Vec::from_iter(failed.map(|(record, _)| record.clone()));
+    let records = log
+        .records
+        .iter()
+        .filter(|record| releases.iter().any(|release| release.stage == record.stage))
+        .cloned()
+        .collect();
+    let is_upgrade = releases.iter().flat_map(|record| &record.change).any(|change| change.earlier.is_some());
+    Log { records, releases, is_upgrade, has_begun: log.has_begun, kept: Vec::new() }
 }
 
 fn undo_settings(settings: &Settings, timeout: Duration) -> Settings {
@@ -73,8 +93,8 @@ fn undo_settings(settings: &Settings, timeout: Duration) -> Settings {
 /// Returns nothing if it does not start.
 async fn undo(execution: &Execution<'_>, undoer: &Undoer<'_>) -> Result<Option<event::Undo>, Fatal> {
     let session = execution.session;
-    let (planned, jobs, left_releases) = match session.attempt(undoer.plan()).await? {
-        Undo::Planned { planned, jobs, left_releases } => (planned, jobs, left_releases),
+    let (planned, jobs) = match session.attempt(undoer.plan()).await? {
+        Undo::Planned { planned, jobs } => (planned, jobs),
         Undo::Forbidden(id) => {
             session.events.error(format!("nothing is rolled back: {id} is a point of no return, and has been written"));
             return Ok(None);
@@ -84,9 +104,9 @@ async fn undo(execution: &Execution<'_>, undoer: &Undoer<'_>) -> Result<Option<e
     if !jobs.is_empty() {
         session.events.warn(format!("these have run, and their effects stay:{}", bullets(jobs)));
     }
-    left_releases.iter().for_each(|reason| session.events.error(reason));
-    execute::change(execution, planned, &Restorer { releases: undoer.releases }).await?;
-    Ok(Some(if session.is_going_well() && left_releases.is_empty() { event::Undo::Done } else { event::Undo::Failed }))
+
+    execute::change(execution, planned, &Restorer).await?;
+    Ok(Some(if session.is_going_well() { event::Undo::Done } else { event::Undo::Failed }))
 }
 
 /// Gives back the fields that the run took from others. Helm's next upgrade would otherwise be in conflict with us, and
@@ -94,18 +114,18 @@ async fn undo(execution: &Execution<'_>, undoer: &Undoer<'_>) -> Result<Option<e
 async fn hand_back(session: &Session, failed: &Log, undone: &Log) {
     let restored: HashMap<_, _> =
         undone.records.iter().filter_map(|record| Some((&record.item.id, &record.write.as_ref()?.after))).collect();
-    let manager = &session.settings.writing.manager;
     let changes = failed.changes();
     let returns = changes.iter().map(async |Change { item, before, after, .. }| {
         let before = before.as_deref().filter(|before| before.has("metadata.managedFields"))?;
         let is_settled = match restored.get(&item.id) {
             Some(now) if fields::has_same_owners(now, before) => true,
-            Some(_) => {
-                session.attempt(async { Ok(return_owners(&session.api, item, before, manager).await?) }).await.is_ok()
-            }
+            Some(_) => session
+                .attempt(async { Ok(return_owners(&session.api, item, before, session.manager_of(item)).await?) })
+                .await
+                .is_ok(),
             None => after.is_none(),
         };
-        (!is_settled && fields::helm::has_fields(before)).then_some(&item.id)
+        (!is_settled && item.release.is_none() && fields::helm::has_fields(before)).then_some(&item.id)
     });
     let names = bullets(join_all(returns).await.into_iter().flatten());
     if !names.is_empty() {

@@ -9,7 +9,7 @@ use crate::rules::order;
 use crate::session::Session;
 use crate::source::Input;
 use crate::source::manifest::Document;
-use crate::source::stages::{Content, Stage, in_stage};
+use crate::source::stages::{Stage, in_stage};
 
 /// Finds what can be found before the first stage starts. A chart or an APIService may bring kinds, so from there on
 /// only the marks of custom resources are checked. Returns whether there is anything to apply.
@@ -21,8 +21,8 @@ pub async fn check(session: &Session, input: &Input, stages: &[Stage]) -> Result
         let mut documents = stage.documents().to_vec();
         documents.iter().try_for_each(|document| read_marks(document).map(drop))?;
         documents.retain(|document| knows_kinds || !is_custom_group(&rough_id(document, "").group));
-        knows_kinds &= !matches!(stage.content, Content::Helm(_))
-            && !documents.iter().any(|document| document.body.text("kind") == "APIService");
+        knows_kinds &=
+            !stage.is_chart() && !documents.iter().any(|document| document.body.text("kind") == "APIService");
         let mut items =
             resolver.resolve(documents).await.map_err(|fatal| in_stage(stage.name.as_deref(), fatal))?.items;
         items.retain(|item| !item.is_hook());
@@ -33,5 +33,5 @@ pub async fn check(session: &Session, input: &Input, stages: &[Stage]) -> Result
             input.selector.as_ref().is_none_or(|selector| selector.matches(document.body.at("metadata.labels")));
         is_selected && read_marks(document).is_ok_and(|marks| !marks.ignored)
     };
-    Ok(stages.iter().any(|stage| matches!(stage.content, Content::Helm(_)) || stage.documents().iter().any(is_applied)))
+    Ok(stages.iter().any(|stage| stage.is_chart() || stage.documents().iter().any(is_applied)))
 }

@@ -1,14 +1,18 @@
 //! What a run is to bring about, whatever it came from: files, a chart, a revision or an undo.
 
+use std::rc::Rc;
 use std::time::Duration;
 
+use super::chart::Rendered;
 use super::config::Config;
-use super::helm::Release;
 use super::manifest::Document;
 use super::resolve::Resolved;
 use super::stages::{Content, Stage};
+use crate::helm::Chart;
 use crate::model::item::Item;
 use crate::model::lifecycle::Lifecycle;
+use crate::model::marks::Moment;
+use crate::model::object::ObjectId;
 
 #[derive(Clone, Default)]
 pub struct Desired {
@@ -20,17 +24,18 @@ pub struct Desired {
     pub config: Config,
     /// Objects that are neither written nor pruned.
     pub spared: Vec<Item>,
+    /// The releases that the set keeps although no stage has them.
+    pub spared_releases: Vec<ObjectId>,
+    /// Those of `--image` that no manifest has had so far.
+    pub unmatched_images: Vec<String>,
 }
 
 #[derive(Clone)]
 pub struct DesiredStage {
     pub label: Label,
     pub keep: bool,
-    /// The field manager under which its objects are written.
-    pub manager: String,
+
     pub objects: Objects,
-    /// What is to go once the run's objects are ready, whatever a set's record says.
-    pub former: Vec<Item>,
 }
 
 #[derive(Clone)]
@@ -38,8 +43,11 @@ pub enum Objects {
     /// Their kinds have yet to be looked up.
     Documents(Vec<Document>),
     Resolved(Resolved),
-    /// Helm applies them.
-    Chart(Release),
+    /// It has yet to be rendered.
+    Chart(Chart),
+    Rendered(Rc<Rendered>),
+    /// A release's last hooks, of a kind that the release itself is to bring.
+    LateHooks(ObjectId, Moment, Vec<Document>),
 }
 
 /// What a stage's phases have in common.
@@ -55,22 +63,25 @@ pub struct Label {
 
 impl DesiredStage {
     pub fn documents(&self) -> &[Document] {
-        if let Objects::Documents(documents) = &self.objects { documents } else { &[] }
+        if let Objects::Documents(documents) | Objects::LateHooks(.., documents) = &self.objects {
+            documents
+        } else {
+            &[]
+        }
     }
 }
 
 impl Desired {
-    pub fn of(stages: Vec<Stage>, manager: &str) -> Self {
+    pub fn of(stages: Vec<Stage>) -> Self {
         let count = stages.len();
         let stage = |(index, Stage { name, keep, timeout, content }): (usize, Stage)| DesiredStage {
             label: Label { index, count, name, timeout },
             keep,
-            manager: manager.into(),
+
             objects: match content {
                 Content::Documents(documents) => Objects::Documents(documents),
-                Content::Helm(release) => Objects::Chart(release),
+                Content::Chart(chart) => Objects::Chart(chart),
             },
-            former: Vec::new(),
         };
         Self { stages: stages.into_iter().enumerate().map(stage).collect(), ..Self::default() }
     }

@@ -3,6 +3,8 @@
 use std::collections::HashSet;
 use std::str::FromStr;
 
+use serde_json::Value;
+
 use crate::model::error::Fatal;
 use crate::model::json::{self, Json};
 use crate::model::object::{ObjectId, split_api_version};
@@ -38,34 +40,46 @@ fn name_of(image: &str) -> &str {
     image.rsplit_once(':').filter(|(_, tag)| !tag.contains('/')).map_or(image, |(name, _)| name)
 }
 
-/// Each container is looked at once, so one flag's reference is never another's name. Of two for a name, the later wins.
-pub fn set(images: &[Image], stages: &mut [Stage]) -> Result<(), Fatal> {
-    let mut used = HashSet::new();
-    for stage in stages.iter_mut().filter(|_| !images.is_empty()) {
-        let Content::Documents(documents) = &mut stage.content else { continue };
-        for body in documents.iter_mut().map(|document| &mut document.body) {
-            let id = ObjectId::new(split_api_version(body.text("apiVersion")).0, body.text("kind"), "", "");
-            for pointer in pod_spec_pointers(&id, body) {
-                let Some(spec) = body.pointer_mut(&pointer) else { continue };
-                for list in CONTAINER_LISTS {
-                    for container in json::items_mut(spec, list) {
-                        if let Some(image) = images.iter().rfind(|given| given.name == name_of(container.text("image")))
-                        {
-                            container["image"] = image.reference.as_str().into();
-                            used.insert(&image.name);
-                        }
-                    }
+/// Returns the names that it has found. Each container is looked at once, so one flag's reference is never another's
+/// name. Of two for a name, the later wins.
+pub fn set<'a>(images: &'a [Image], body: &mut Value) -> Vec<&'a str> {
+    let mut found = Vec::new();
+    let id = ObjectId::new(split_api_version(body.text("apiVersion")).0, body.text("kind"), "", "");
+    for pointer in pod_spec_pointers(&id, body) {
+        let Some(spec) = body.pointer_mut(&pointer) else { continue };
+        for list in CONTAINER_LISTS {
+            for container in json::items_mut(spec, list) {
+                if let Some(image) = images.iter().rfind(|given| given.name == name_of(container.text("image"))) {
+                    container["image"] = image.reference.as_str().into();
+                    found.push(image.name.as_str());
                 }
             }
         }
     }
-    match images.iter().find(|image| !used.contains(&image.name)) {
-        Some(Image { name, .. }) => Err(Fatal::input(format!(
-            "--image: no container in the manifests has the image {name}\n\
-             NAME is the image as written there, less its tag. Helm stages are not looked at."
-        ))),
-        None => Ok(()),
+    found
+}
+
+/// Returns the names that it has not found, if a chart may yet have them.
+pub fn set_in_stages(images: &[Image], stages: &mut [Stage]) -> Result<Vec<String>, Fatal> {
+    let mut found = HashSet::new();
+    for stage in stages.iter_mut().filter(|_| !images.is_empty()) {
+        if let Content::Documents(documents) = &mut stage.content {
+            found.extend(documents.iter_mut().flat_map(|document| set(images, &mut document.body)));
+        }
     }
+    let unmatched =
+        Vec::from_iter(images.iter().map(|image| image.name.clone()).filter(|name| !found.contains(name.as_str())));
+    if !stages.iter().any(Stage::is_chart) {
+        refuse_unmatched(&unmatched)?;
+    }
+    Ok(unmatched)
+}
+
+pub fn refuse_unmatched(names: &[String]) -> Result<(), Fatal> {
+    let Some(name) = names.first() else { return Ok(()) };
+    Err(Fatal::input(format!(
+        "--image: no container in the manifests has the image {name}\nNAME is the image as written there, less its tag."
+    )))
 }
 
 #[cfg(test)]

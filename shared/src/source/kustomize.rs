@@ -7,7 +7,7 @@ use std::process::{ExitStatus, Stdio};
 use tokio::io::AsyncReadExt;
 use tokio::process::{Child, Command};
 
-use super::quotations::without_quotations;
+use crate::model::mask::without_quotations;
 
 /// kubectl's built-in version comes first, because that is what `kubectl apply -k` means.
 const RENDERERS: [(&str, &str); 2] = [("kubectl", "kustomize"), ("kustomize", "build")];

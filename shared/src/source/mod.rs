@@ -1,21 +1,20 @@
 //! What the user gives us: manifests, stages files, and what helm and kustomize make.
 
+pub mod chart;
 pub mod check;
 pub mod config;
 pub mod desired;
 pub mod health_rules;
-pub mod helm;
-pub mod helm_args;
+
 pub mod images;
 pub mod kustomize;
 pub mod lookup;
 pub mod manifest;
-mod quotations;
+
 pub mod resolve;
 pub mod stages;
 pub mod targets;
 
-use self::helm::Helm;
 use self::manifest::PipedLine;
 use self::stages::Stage;
 use self::targets::Targets;
@@ -26,7 +25,7 @@ use crate::model::selector::Selector;
 pub struct Input {
     /// Plain manifests are one stage without a name.
     pub stages: Vec<Stage>,
-    pub helm: Option<Helm>,
+
     pub lines: Vec<PipedLine>,
     pub targets: Option<Targets>,
     pub selector: Option<Selector>,

@@ -4,6 +4,8 @@ use std::cell::RefCell;
 use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
 
+use serde_json::Value;
+
 use super::config::versions;
 use crate::cluster::{Backoff, patience};
 use crate::model::catalog::{self, Resource};
@@ -28,8 +30,8 @@ pub struct Resolver<'a> {
     /// As in kubectl, `-n` refuses an object of another namespace; not so for a set or stages, which may span several.
     pub enforces_namespace: bool,
     pub selector: Option<Selector>,
-    /// For Helm's objects, whose marks are Helm's business.
-    pub is_lenient: bool,
+    /// The Helm release whose objects these are.
+    release: Option<Rc<ObjectId>>,
     /// Whether something has just run that may have added kinds which discovery does not show yet.
     pub expects_new_kinds: bool,
     /// Whether hooks that run only on the way back are wanted.
@@ -58,7 +60,10 @@ enum Kind {
 
 /// A document's identity, without asking the cluster whether its kind is namespaced.
 pub fn rough_id(document: &Document, namespace: &str) -> ObjectId {
-    let body = &document.body;
+    rough_id_of(&document.body, namespace)
+}
+
+pub fn rough_id_of(body: &Value, namespace: &str) -> ObjectId {
     let namespace = if body.namespace().is_empty() { namespace } else { body.namespace() };
     let name = if body.name().is_empty() { body.text("metadata.generateName") } else { body.name() };
     ObjectId::new(split_api_version(body.text("apiVersion")).0, body.text("kind"), namespace, name)
@@ -85,7 +90,7 @@ impl<'a> Resolver<'a> {
             namespace: session.api.connection.namespace.clone(),
             enforces_namespace: input.namespace.is_some() && !spans_namespaces,
             selector: input.selector.clone(),
-            is_lenient: false,
+            release: None,
             expects_new_kinds: false,
             keeps_rollback_hooks: false,
             defined: Vec::new(),
@@ -94,14 +99,32 @@ impl<'a> Resolver<'a> {
     }
 
     /// For the objects of a Helm release.
-    pub fn for_release(&self, namespace: &str) -> Self {
-        let (role, namespace) =
-            (if self.role == Role::Apply { Role::Observe } else { self.role }, namespace.to_owned());
-        Self { role, namespace, enforces_namespace: false, selector: None, is_lenient: true, ..self.clone() }
+    pub fn for_release(&self, release: &ObjectId) -> Self {
+        Self {
+            namespace: release.namespace.clone(),
+            enforces_namespace: false,
+            selector: None,
+            release: Some(Rc::new(release.clone())),
+            ..self.clone()
+        }
     }
 
-    pub fn learn_kinds(&mut self, documents: &[Document]) {
-        let crds = documents.iter().filter(|document| rough_id(document, "").group_kind() == (CRD_GROUP, CRD_KIND));
+    fn marks_of(&self, document: &Document) -> Result<Marks, Fatal> {
+        match self.release.as_ref().map(|_| Marks::read_in_chart(&document.body)) {
+            None => read_marks(document),
+            // What is installed cannot be corrected.
+            Some(Err(_)) if self.role != Role::Apply => Ok(Marks::read_live(&document.body)),
+            Some(marks) => marks.map_err(|mark| bad_mark(document, &mark)),
+        }
+    }
+
+    pub fn check_marks(&self, documents: &[&Document]) -> Result<(), Fatal> {
+        documents.iter().try_for_each(|document| self.marks_of(document).map(drop))
+    }
+
+    pub fn learn_kinds<'d>(&mut self, documents: impl IntoIterator<Item = &'d Document>) {
+        let crds =
+            documents.into_iter().filter(|document| rough_id(document, "").group_kind() == (CRD_GROUP, CRD_KIND));
         let defined: Vec<Rc<Resource>> = crds.flat_map(|crd| Resource::defined_by(&crd.body)).map(Rc::new).collect();
         self.defined.extend(defined);
     }
@@ -113,7 +136,7 @@ impl<'a> Resolver<'a> {
         };
         let mut passed_over: Vec<Document> = documents
             .extract_if(.., |document| {
-                !is_selected(document) || (!self.is_lenient && marks::is_local_config(&document.body))
+                !is_selected(document) || (self.release.is_none() && marks::is_local_config(&document.body))
             })
             .collect();
         self.learn_kinds(&documents);
@@ -126,8 +149,8 @@ impl<'a> Resolver<'a> {
         let mut backoff = Backoff::default();
         for document in documents {
             give_way().await;
-            let marks = if self.is_lenient { Marks::read_live(&document.body) } else { read_marks(&document)? };
-            for doubt in marks.doubts.iter().filter(|_| !self.is_lenient) {
+            let marks = self.marks_of(&document)?;
+            for doubt in &marks.doubts {
                 self.session.events.warn(bad_mark(&document, doubt).message);
             }
             if marks.ignored && !(self.keeps_rollback_hooks && marks::is_rollback_hook(&document.body)) {
@@ -135,6 +158,7 @@ impl<'a> Resolver<'a> {
                 continue;
             }
             let is_to_come = self.role == Role::Apply
+                && self.release.is_none()
                 && api_services.iter().any(|served| served == document.body.text("apiVersion"));
             let mut kind = self.kind_of(&document).await?;
             while matches!(kind, Kind::Unknown(_))
@@ -161,17 +185,30 @@ impl<'a> Resolver<'a> {
         if self.role != Role::Apply {
             versions::existing(self.session, &mut resolved.items, self.role).await?;
         }
-        // These only need to be recognised, so a kind that the cluster lacks is no fault in them.
-        for document in passed_over {
-            let id = rough_id(&document, &self.namespace);
-            if let Some(resource) = self.any_version(&id).await? {
-                let marks = Rc::new(Marks::read(&document.body).unwrap_or_default());
-                resolved
-                    .bystanders
-                    .push(Item { marks, ..Item::named(resource.clone(), resource.id(&id.namespace, &id.name)) });
-            }
-        }
+        let bystanders = self.recognise(passed_over).await?.into_iter();
+        resolved.bystanders = bystanders.map(|item| Item { body: Rc::default(), origin: None, ..item }).collect();
         Ok(resolved)
+    }
+
+    /// Items for documents that are not to be applied, so that neither a fault nor a kind that the cluster lacks matters.
+    pub async fn recognise(&self, documents: Vec<Document>) -> Result<Vec<Item>, Fatal> {
+        let mut items = Vec::new();
+        for mut document in documents {
+            give_way().await;
+            let rough = rough_id(&document, &self.namespace);
+            let Some(resource) = self.any_version(&rough).await? else { continue };
+            let (id, marks) =
+                (resource.id(&rough.namespace, &rough.name), Rc::new(self.marks_of(&document).unwrap_or_default()));
+            drop(fields::prepare(&id, &mut document.body));
+            items.push(Item {
+                body: Rc::new(document.body),
+                origin: Some(document.origin),
+                marks,
+                release: self.release.clone(),
+                ..Item::named(resource, id)
+            });
+        }
+        Ok(items)
     }
 
     pub async fn any_version(&self, id: &ObjectId) -> Result<Option<Rc<Resource>>, Fatal> {
@@ -243,7 +280,15 @@ impl<'a> Resolver<'a> {
             return Err(bad(&document, &path.iter().map(String::as_str).collect::<Vec<&str>>(), problem));
         }
         let (body, origin) = (Rc::new(document.body), Some(document.origin));
-        Ok(Item { body, uid, origin, marks: Rc::new(marks), role: self.role, ..Item::named(resource, id) })
+        Ok(Item {
+            body,
+            uid,
+            origin,
+            marks: Rc::new(marks),
+            role: self.role,
+            release: self.release.clone(),
+            ..Item::named(resource, id)
+        })
     }
 
     fn add(&self, item: Item, items: &mut Vec<Item>, seen: &mut HashMap<ObjectId, usize>) -> Result<(), Fatal> {
@@ -260,7 +305,7 @@ impl<'a> Resolver<'a> {
             }
             return Ok(());
         }
-        let Some(first) = seen.get(&item.id).map(|&at| &items[at]) else {
+        let Some((at, first)) = seen.get(&item.id).map(|&at| (at, &items[at])) else {
             seen.insert(item.id.clone(), items.len());
             items.push(item);
             return Ok(());
@@ -273,8 +318,19 @@ impl<'a> Resolver<'a> {
                 .zip(b.marks.hook.as_ref())
                 .is_some_and(|(a, b)| !a.moments.iter().any(|moment| b.runs_at(*moment)))
         };
-        if run_apart(first, &item) {
+        if run_apart(first, &item) || (self.release.is_some() && first.is_hook() != item.is_hook()) {
             items.push(item);
+        } else if self.release.is_some() {
+            // Helm applies one after the other.
+            if first.body != item.body && self.role == Role::Apply {
+                self.session.events.warn(format!(
+                    "{}: {} is also at {}; the last counts",
+                    place(&item),
+                    item.id,
+                    place(first)
+                ));
+            }
+            items[at] = item;
         } else if first.body != item.body && self.role == Role::Apply {
             return Err(Fatal::input(format!(
                 "{}: {} is given twice with different content\nIt is also at {}.",

@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
+use crate::helm::Chart;
 use crate::model::error::Fatal;
-use crate::source::helm::Release;
 use crate::source::manifest::{self, Accept, Document, StageContent};
 
 #[derive(Clone)]
@@ -18,7 +18,7 @@ pub struct Stage {
 #[derive(Clone)]
 pub enum Content {
     Documents(Vec<Document>),
-    Helm(Release),
+    Chart(Chart),
 }
 
 impl Stage {
@@ -28,7 +28,7 @@ impl Stage {
         for manifest::Stage { name, keep, timeout, content } in manifest::load_stages(path, vars).await? {
             let bad = |problem: String| Fatal::input(format!("{}: stage {name}: {problem}", path.display()));
             let content = match content {
-                StageContent::Helm(release) => Content::Helm(release.check().map(|()| release.clone()).map_err(bad)?),
+                StageContent::Chart(chart) => Content::Chart(chart.check().map(|()| chart).map_err(bad)?),
                 StageContent::Sources(sources) => {
                     match manifest::load(&sources, Accept::Manifests, notify).await?.documents {
                         documents if documents.is_empty() => return Err(bad("it has no objects".into())),
@@ -41,10 +41,14 @@ impl Stage {
         Ok(stages)
     }
 
+    pub fn is_chart(&self) -> bool {
+        matches!(self.content, Content::Chart(_))
+    }
+
     pub fn documents(&self) -> &[Document] {
         match &self.content {
             Content::Documents(documents) => documents,
-            Content::Helm(_) => &[],
+            Content::Chart(_) => &[],
         }
     }
 }

@@ -7,7 +7,7 @@ use std::rc::Rc;
 use serde_json::Value;
 
 use super::replicas::is_autoscaler;
-use super::{ApiError, Failure};
+use super::{ApiError, Failure, Tenure};
 use crate::cluster::store::Store;
 use crate::inventory::journal::Journal;
 use crate::inventory::set::Set;
@@ -15,6 +15,7 @@ use crate::model::item::{Item, Role};
 use crate::model::json::Json;
 use crate::model::lifecycle::Lifecycle;
 use crate::model::marks::Recreate;
+use crate::model::object::ObjectId;
 use crate::removal::{Deletion, Inspector, Readings};
 use crate::rules::deletion::Intent;
 use crate::rules::fields;
@@ -30,6 +31,11 @@ pub struct Terms {
     pub recreate: Recreate,
     pub deletion: Deletion,
     pub inherited: Option<Inherited>,
+    /// Present if the objects are a chart's.
+    pub tenure: Option<Rc<Tenure>>,
+    /// The objects that come from another release of the run, or into a release from the set.
+    pub moved: HashSet<ObjectId>,
+    pub force_conflicts: bool,
     /// Former members will go afterwards, and may hold something that an object needs now.
     pub prunes_later: bool,
     /// The run has pruned the objects' autoscalers, so that their replicas are ours again.
@@ -48,11 +54,48 @@ pub struct Inherited {
 impl Terms {
     pub fn of(session: &Session, lifecycle: Lifecycle, set: Option<&Set>) -> Self {
         let manager = session.settings.writing.manager.clone();
-        Self { lifecycle, manager, deletion: Deletion::new(session, Intent::Named, set), ..Self::default() }
+        let force_conflicts = session.settings.writing.force_conflicts;
+        Self {
+            lifecycle,
+            manager,
+            force_conflicts,
+            deletion: Deletion::new(session, Intent::Named, set),
+            ..Self::default()
+        }
     }
 
-    /// Whether Helm has fields on an item's live object, and they are to become ours.
-    pub fn takes_from_helm(&self, item: &Item, live: &Value) -> bool {
+    /// The same terms under Helm's field manager.
+    pub fn for_release(&self) -> Self {
+        Self { manager: fields::helm::MANAGER.into(), inherited: None, ..self.clone() }
+    }
+
+    /// A live object in which the fields of whoever had it before are a former manager's, and so become ours. `None` if
+    /// there are no such fields.
+    pub fn as_ours(&self, item: &Item, live: &Value) -> Option<Value> {
+        match &self.tenure {
+            Some(tenure) => {
+                tenure.as_ours(item, live, self.moved.contains(&item.id)).filter(|_| item.release.is_some())
+            }
+            None => self.takes_from_helm(item, live).then(|| fields::helm::as_former(live)),
+        }
+    }
+
+    /// Whether a manager is one whose fields [become ours](Self::as_ours).
+    pub fn is_predecessor(&self, id: &ObjectId, manager: &str) -> bool {
+        let is_applier =
+            self.tenure.as_ref().is_some_and(|tenure| tenure.applier == manager && self.moved.contains(id));
+        manager == fields::helm::MANAGER || is_applier
+    }
+
+    pub fn check_owner(&self, item: &Item, live: &Value) -> Result<(), Failure> {
+        let tenure = self.tenure.as_ref().filter(|_| item.release.is_some() && !self.moved.contains(&item.id));
+        tenure.map_or(Ok(()), |tenure| tenure.check_owner(item, live))
+    }
+
+    fn takes_from_helm(&self, item: &Item, live: &Value) -> bool {
+        if self.moved.contains(&item.id) {
+            return fields::helm::has_fields(live);
+        }
         let Some(Inherited { namespace, name, uids }) = &self.inherited else { return false };
         // Hooks and the CRDs of a chart's `crds/` do not say whose they are.
         let is_unmarked_part = || item.id.is_crd() || item.is_hook() || uids.contains(live.uid());

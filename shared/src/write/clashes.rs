@@ -48,7 +48,7 @@ pub(super) fn check_removable(writer: &Writer<'_>, leftovers: &[Leftover], why: 
         leftover.rivals().next().map(|manager| format!("{} is managed by {manager:?}", leftover.path))
     };
     let fields: Vec<_> = leftovers.iter().filter_map(held).collect();
-    if fields.is_empty() || writer.target.session.settings.writing.force_conflicts {
+    if fields.is_empty() || writer.target.terms.force_conflicts {
         return Ok(());
     }
     Err(Failure::new(Reason::Conflict, format!("conflict: {}, and {why}", fields.join("; ")))

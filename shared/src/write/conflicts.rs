@@ -18,7 +18,8 @@ pub(super) async fn settle(
 ) -> Result<Attempt, Refusal> {
     let Item { resource, id, .. } = writer.item;
     conflicts.retain(|conflict| !fields::is_manual(&conflict.manager, conflict.by_update));
-    conflicts.retain(|conflict| !(progress.is_from_helm && conflict.manager == fields::helm::MANAGER));
+    conflicts
+        .retain(|conflict| !(progress.has_predecessor && writer.target.terms.is_predecessor(id, &conflict.manager)));
     conflicts.retain(|conflict| !(conflict.by_scaling && writer.target.terms.takes_replicas));
     if conflicts.is_empty() {
         progress.force = true;

@@ -8,6 +8,7 @@ pub mod replacement;
 pub mod replicas;
 mod schema;
 mod takeover;
+mod tenure;
 
 use std::borrow::Cow;
 use std::rc::Rc;
@@ -22,8 +23,9 @@ use self::conflicts::settle;
 use self::fallback::{create, write_whole};
 use self::replacement::{ImmutableChange, immutable_change, silent_change};
 pub use self::schema::check_keeps_fields;
-use self::takeover::{claim_helms_fields, leave_old_version, take_over};
+use self::takeover::{claim_predecessors_fields, leave_old_version, take_over};
 pub use self::takeover::{warning_of_generated_values, warning_of_helm};
+pub use self::tenure::Tenure;
 use crate::cluster::{Reply, Request};
 use crate::model::api_error::ApiError;
 use crate::model::event::Outcome;
@@ -71,8 +73,8 @@ struct Progress {
     live: Option<Rc<Value>>,
     force: bool,
     has_met_autoscaler: bool,
-    /// Helm counts as a former manager.
-    is_from_helm: bool,
+    /// Whoever had the object before counts as a former manager.
+    has_predecessor: bool,
     /// Fields to send as the live object spells them.
     respelt: Vec<FieldPath>,
     clashing: Vec<Leftover>,
@@ -149,7 +151,7 @@ impl<'a> Writer<'a> {
     }
 
     async fn persist(&self, before: Option<Rc<Value>>) -> Result<Written, Refusal> {
-        let force = self.target.session.settings.writing.force_conflicts;
+        let force = self.target.terms.force_conflicts;
         let mut progress = Progress { live: before.clone(), before, force, ..Progress::default() };
         for _ in 0..ATTEMPTS {
             match Box::pin(self.attempt(&mut progress)).await {
@@ -183,6 +185,7 @@ impl<'a> Writer<'a> {
             }
             return self.apply(&self.for_creation(), &[], progress).await;
         };
+        self.target.terms.check_owner(self.item, &live)?;
         if let Some(set) = self.target.set().filter(|_| !self.dry_run) {
             set.check_free(id, &live)?;
             Box::pin(set.before_update(id, &live)).await.map_err(Failure::from)?;
@@ -198,7 +201,7 @@ impl<'a> Writer<'a> {
         if marks.create_only || live.is_terminating() {
             return Box::pin(self.leave(live)).await;
         }
-        let live = claim_helms_fields(self, live, progress);
+        let live = claim_predecessors_fields(self, live, progress);
         let Target { store, batch, .. } = self.target;
         let is_scaled =
             Box::pin(replicas::is_left_to_autoscaler(store, self.item, &live, &batch.autoscalers, self.manager)).await;
@@ -210,7 +213,7 @@ impl<'a> Writer<'a> {
             return Box::pin(self.leave(live)).await;
         }
         Box::pin(check_keeps_fields(self.target.session, self.item, &live)).await?;
-        if !self.target.terms.lifecycle.restores() {
+        if !self.target.terms.lifecycle.restores() && self.item.release.is_none() {
             self.target.session.events.warn_all(warning_of_generated_values(self.item, &live, self.manager));
         }
         progress.respelt.iter().for_each(|path| path.copy(&live, body.to_mut()));
@@ -242,8 +245,9 @@ impl<'a> Writer<'a> {
             Err(error) => return Box::pin(self.recover(error, body, leftovers, progress)).await,
         };
         let object: Value = reply.parse()?;
-        let object =
-            Rc::new(if self.dry_run && progress.is_from_helm { fields::helm::as_former(&object) } else { object });
+        let converted =
+            (self.dry_run && progress.has_predecessor).then(|| self.target.terms.as_ours(self.item, &object));
+        let object = Rc::new(converted.flatten().unwrap_or(object));
         let is_unfinished = !object.is_terminating() && (fields::has_former_managers(&object) || !leftovers.is_empty());
         if is_unfinished && self.dry_run {
             let live = progress.live.as_ref().unwrap_or(&object);

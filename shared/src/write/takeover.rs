@@ -13,13 +13,13 @@ use crate::model::json::Json;
 use crate::rules::fields::{self, Leftover};
 
 /// The live object as the rest of the attempt is to see it.
-pub(super) fn claim_helms_fields(writer: &Writer<'_>, live: Rc<Value>, progress: &mut Progress) -> Rc<Value> {
-    if !writer.target.terms.takes_from_helm(writer.item, &live) {
-        writer.target.session.events.warn_all(warning_of_helm(&live));
+pub(super) fn claim_predecessors_fields(writer: &Writer<'_>, live: Rc<Value>, progress: &mut Progress) -> Rc<Value> {
+    let Some(converted) = writer.target.terms.as_ours(writer.item, &live) else {
+        writer.target.session.events.warn_all(warning_of_helm(writer.item, &live));
         return live;
-    }
-    progress.is_from_helm = true;
-    progress.live.insert(Rc::new(fields::helm::as_former(&live))).clone()
+    };
+    progress.has_predecessor = true;
+    progress.live.insert(Rc::new(converted)).clone()
 }
 
 /// Makes the former managers' fields and the `leftovers` ours. False if the attempt must start again.
@@ -95,8 +95,9 @@ async fn write_entries(
     Ok(true)
 }
 
-pub fn warning_of_helm(live: &Value) -> Option<String> {
-    let (namespace, name) = fields::helm::release_of(live).filter(|_| fields::helm::has_fields(live))?;
+pub fn warning_of_helm(item: &Item, live: &Value) -> Option<String> {
+    let (namespace, name) =
+        fields::helm::release_of(live).filter(|_| item.release.is_none() && fields::helm::has_fields(live))?;
     Some(format!(
         "the input has objects of the Helm release {name}, so fields that Helm set stay even if the input drops them; \
          to move them: ordered-apply -n {namespace} --take-over-helm {name} --applyset NAME"
@@ -109,7 +110,7 @@ pub fn warning_of_generated_values(Item { id, body, .. }: &Item, live: &Value, m
     let keys = is_rendered.then(|| fields::overwritten_keys(body, live, manager)).filter(|keys| !keys.is_empty())?;
     Some(format!(
         "{id}: the input overwrites its {}. If the chart generates that, helm template does so anew on every run: give \
-         it as a value, or make the chart a Helm stage",
+         it as a value, or deploy the chart with --chart",
         keys.join(", ")
     ))
 }

@@ -175,7 +175,7 @@ fn stages_are_refused_with_a_line_or_can_be_checked() {
         match manifest::read_stages(&file, &[]) {
             Err(error) => assert_names_a_line(&error, &file.to_string_lossy()),
             Ok(stages) => stages.iter().for_each(|stage| match &stage.content {
-                StageContent::Helm(release) => assert!(release.check().err().is_none_or(|cause| !cause.is_empty())),
+                StageContent::Chart(release) => assert!(release.check().err().is_none_or(|cause| !cause.is_empty())),
                 StageContent::Sources(sources) => assert!(!sources.is_empty()),
             }),
         }

@@ -40,7 +40,7 @@ pub use self::run::Invocation;
 pub use self::run::finished::Finished;
 pub use self::run::input::{Args, Manifests};
 pub use self::run::running::{Running, Signal};
-pub use self::tools::{directory_of, plugins_beside_example, tool, tool_directories};
+pub use self::tools::{announce, directory_of, plugins_beside_example, tool, tool_directories};
 pub use self::wait::{Outcome, PATIENCE, eventually};
 pub use self::watch::{Change, Event, Watch};
 pub use self::wire::message::{Request, Response};

@@ -43,7 +43,7 @@ pub(crate) fn setting(name: &str) -> Option<String> {
 }
 
 /// Writes past the test runner's capture, so that it is seen when the test passes too.
-pub(crate) fn announce(message: &str) {
+pub fn announce(message: &str) {
     let _ = writeln!(io::stderr(), "{message}");
 }
 

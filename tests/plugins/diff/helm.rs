@@ -33,9 +33,7 @@ fn an_upgrade_is_compared_with_what_it_would_remove() {
         assert_eq!(digest_and_actions(&ns, 1).1.len(), 5);
         let is_helm_4 = ns.helm("version --short").starts_with("v4");
         ns.helm(format!("install app ./app {}", if patches && is_helm_4 { "--server-side=false" } else { "" }));
-        assert_eq!(digest_and_actions(&ns, 0).1, ["run Job/hook"]);
-
-        ns.file("app/crds/widget.json", ns.crd("Widget").label("never", "upgraded").to_string());
+        assert_eq!(digest_and_actions(&ns, 0).1, [""; 0]);
         write_chart(&ns, &[deployment("web").image("web:2"), service("web"), secret("new"), hook]);
         let (digest, actions) = digest_and_actions(&ns, 1);
         assert_eq!(actions, ["create Secret/new", "prune ConfigMap/old", "run Job/hook", "update Deployment/web"]);
@@ -52,7 +50,7 @@ fn an_upgrade_is_compared_with_what_it_would_remove() {
             .assert_stderr("web:2");
 
         apply(&ns, &format!("{STAGES} --expect-plan {digest}"), ());
-        assert_eq!(digest_and_actions(&ns, 0).1, ["run Job/hook"]);
+        assert_eq!(digest_and_actions(&ns, 0).1, [""; 0]);
     }
 }
 

@@ -1,16 +1,19 @@
-//! Random sequences of good and bad deploys, undos, rollbacks, edits by hand, kills and rival runs. After each step
-//! nothing precious has gone, exit 0 means what was asked, a run did no more than its diff said, and the history is true.
+//! Random sequences of good and bad deploys with and without a chart, undos, rollbacks, edits by hand, Helm's own
+//! commands, kills and rival runs. After each step nothing precious has gone, exit 0 means what was asked, a run did no
+//! more than its diff said, and the history is true.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use fastrand::Rng;
 
 use super::*;
+use crate::stages::chart;
 
 const STEPS: usize = 10;
 const THREADS: u64 = 4;
 const PLAIN: [&str; 4] = ["a", "b", "c", "d"];
-const PRECIOUS: [&str; 2] = ["ConfigMap/kept", "PersistentVolumeClaim/data"];
+const PRECIOUS: [&str; 3] = ["ConfigMap/kept", "PersistentVolumeClaim/data", CHART_CLAIM];
+const CHART_CLAIM: &str = "PersistentVolumeClaim/chart-data";
 const HOOK: &str = "ConfigMap/hook";
 
 /// By kind and name, the one value of each object that the deploys vary.
@@ -35,9 +38,18 @@ enum Flaw {
     FailingHook,
 }
 
+fn random_templates(rng: &mut Rng) -> Vec<Value> {
+    let map = |name: &str, rng: &mut Rng| config_map(name).set("data.key", rng.u8(..3).to_string());
+    let optional =
+        [map("chart-a", rng), deployment("chart-web").image(&format!("web:{}", rng.u8(..2))), claim("chart-data")];
+    [map("chart-base", rng)].into_iter().chain(optional.into_iter().filter(|_| rng.bool())).collect()
+}
+
 #[derive(Clone)]
 struct Deploy {
     manifests: Vec<Value>,
+    /// Those of the release `shop`, if the deploy has it.
+    templates: Vec<Value>,
     flaw: Flaw,
     prunes: bool,
     selects: bool,
@@ -61,20 +73,26 @@ impl Deploy {
             job("down").annotation("helm.sh/hook", "pre-rollback"),
         ];
         manifests.extend(optional.into_iter().filter(|_| rng.u8(..3) == 0));
-        let web = deployment("web").image(&format!("web:{}", rng.u8(..2))).label("part", "x");
+        let selects = rng.u8(..5) == 0;
+        let mut templates = if !selects && rng.bool() { random_templates(rng) } else { Vec::new() };
+        let is_chart_flawed = flaw != Flaw::None && !templates.is_empty() && rng.bool();
+        let (flawed, web) = if is_chart_flawed { (&mut templates, "chart-web") } else { (&mut manifests, "web") };
+        let web = deployment(web).image(&format!("web:{}", rng.u8(..2))).label("part", "x");
         let last = |object: Value| object.label("part", "x");
+        flawed.retain(|object| object.name() != web.name());
         match flaw {
-            Flaw::Refused => manifests.push(last(config_map("invalid").set("data.bad key", ""))),
-            Flaw::CrashingPod => manifests.push(crashing(web)),
-            Flaw::FailingHook => manifests
+            Flaw::Refused => flawed.push(last(config_map("invalid").set("data.bad key", ""))),
+            Flaw::CrashingPod => flawed.push(crashing(web)),
+            Flaw::FailingHook => flawed
                 .push(last(job("check").fate(Fate::Crash(1)).annotation("helm.sh/hook", "post-install,post-upgrade"))),
-            _ => manifests.extend(rng.bool().then_some(web)),
+            _ => flawed.extend(rng.bool().then_some(web)),
         }
         Self {
             manifests,
+            templates,
             flaw,
             prunes: rng.u8(..3) > 0,
-            selects: rng.u8(..5) == 0,
+            selects,
             has_stages: rng.u8(..4) == 0,
             undoes: rng.bool(),
         }
@@ -82,13 +100,21 @@ impl Deploy {
 
     /// The objects that it is to leave in the cluster.
     fn asked(&self) -> State {
-        state_of(self.manifests.iter().filter(|object| !self.selects || object.text("metadata.labels.part") == "x"))
+        let selected =
+            self.manifests.iter().filter(|object| !self.selects || object.text("metadata.labels.part") == "x");
+        state_of(selected.chain(&self.templates))
     }
 
     fn flags(&self, ns: &Namespace, name: &str) -> String {
         let (first, second) = self.manifests.split_at(self.manifests.len().div_ceil(2));
         let input = if self.flaw == Flaw::Unparsable {
             format!("-f {}", ns.file(&format!("{name}.yaml"), "kind: [ConfigMap"))
+        } else if !self.templates.is_empty() {
+            let release = chart(ns, name, &self.templates[..]).set("helm.release", "shop").set("name", "chart");
+            let files =
+                json!({"name": "one", "files": [ns.manifest_file(&format!("{name}-1.yaml"), &self.manifests[..])]});
+            let stages = if self.has_stages { [release, files] } else { [files, release] };
+            format!("--stages {}", ns.file(&format!("{name}.yaml"), json!({"stages": stages}).to_string()))
         } else if self.has_stages && second.iter().any(|object| object.name() != "down") {
             let [first, second] = [("1", first), ("2", second)]
                 .map(|(part, objects)| ns.manifest_file(&format!("{name}-{part}.yaml"), objects));
@@ -160,6 +186,14 @@ impl World {
         if deploy.prunes && !deploy.selects {
             assert_eq!(self.formers(&asked), [""; 0]);
         }
+        if !deploy.templates.is_empty() {
+            assert!(self.ns.helm("status shop").contains("STATUS: deployed"));
+            assert_eq!(state_of(&parse_yaml(&self.ns.helm("get manifest shop"))), state_of(&deploy.templates));
+            assert!(
+                self.formers(&asked).iter().all(|name| !name.contains("/chart-")),
+                "the release has kept what it dropped"
+            );
+        }
         let history = self.history();
         assert_eq!(history.last().unwrap()["outcome"], "ready");
         let stored = self.stored(history.last().unwrap());
@@ -197,13 +231,20 @@ impl World {
         }
         self.is_disturbed = true;
         run.assert_exit(if flaw == Flaw::Unparsable { 2 } else { 1 });
-        assert!(before.keys().all(|name| after.contains_key(name)), "something was pruned after a failure");
+        // A chart whose own stage has succeeded has pruned what it dropped.
+        let must_stay = |name: &&String| !name.contains("/chart-") || !run.stderr.contains("is at revision");
+        assert!(
+            before.keys().filter(must_stay).all(|name| after.contains_key(name)),
+            "something was pruned after a failure"
+        );
         if run.stderr.contains("and rolled back") {
             before.iter().for_each(|(name, value)| assert_eq!(&after[name], value, "{name} is not undone"));
             assert_eq!(self.formers(&before), [""; 0]);
         }
         // `deploy || ordered-rollback`
-        if let Some(healthy) = earlier.last().filter(|revision| revision["outcome"] == "ready") {
+        if let Some(healthy) =
+            earlier.last().filter(|revision| revision["outcome"] == "ready" && revision["restorable"] == true)
+        {
             assert_ne!(self.history().last().unwrap()["outcome"], "ready");
             if self.rng.bool() {
                 self.roll_back("", &healthy.clone());
@@ -241,6 +282,32 @@ impl World {
             self.ns.kubectl(if self.rng.bool() { edit } else { format!("delete configmap {name}") });
             self.is_disturbed = true;
         }
+    }
+
+    /// Helm must be able to go on from whatever we have left, other than a record that a kill has left pending.
+    fn use_helm(&mut self, name: &str) {
+        let listed = self.ns.helm("list --deployed --failed --short");
+        let history = self.ns.program(tool("helm")).args("history shop -o json").run().stdout;
+        if listed.trim() != "shop" || history.contains("pending") || history.contains("uninstall") {
+            return;
+        }
+        let revisions: Vec<Value> = serde_json::from_str(&history).unwrap();
+        let good = revisions.iter().filter(|revision| revision["status"] != "failed");
+        let target = self.rng.choice(Vec::from_iter(good.map(|revision| revision["revision"].to_string())));
+        match (self.rng.u8(..5), target) {
+            (0, _) => drop(self.ns.helm("uninstall shop --no-hooks")),
+            (1 | 2, Some(target)) => drop(self.ns.helm(format!("rollback shop {target}"))),
+            _ => {
+                let templates = random_templates(&mut self.rng);
+                chart(&self.ns, name, &templates[..]);
+                self.ns.helm(format!("upgrade shop ./{name}"));
+                let live = self.state();
+                state_of(&templates).iter().for_each(|(name, value)| assert_eq!(live.get(name), Some(value), "{name}"));
+            }
+        }
+        // Helm deletes a claim like any other object.
+        self.precious.remove(CHART_CLAIM);
+        self.is_disturbed = true;
     }
 
     /// Kills a run soon after one of its writes.
@@ -281,7 +348,7 @@ fn play(seed: u64) {
         World { ns: cluster().namespace(), rng: Rng::with_seed(seed), precious: BTreeMap::new(), is_disturbed: false };
     for step in 0..STEPS {
         let name = format!("step-{step}");
-        match world.rng.u8(..16) {
+        match world.rng.u8(..19) {
             0 => world.deploy(&name, Flaw::Unparsable),
             1 => world.deploy(&name, Flaw::Refused),
             2 => world.deploy(&name, Flaw::CrashingPod),
@@ -290,6 +357,7 @@ fn play(seed: u64) {
             7 => world.edit_by_hand(),
             8 | 9 => world.kill(&name),
             10 => world.race(&name),
+            11..=13 => world.use_helm(&name),
             _ => world.deploy(&name, Flaw::None),
         }
         world.assert_nothing_is_lost();

@@ -16,7 +16,7 @@ fn states(ns: &Namespace) -> [Value; 3] {
 }
 
 #[test]
-fn all_stages_are_undone_in_reverse_and_a_release_by_helm() {
+fn all_stages_are_undone_in_reverse_and_a_release_gets_a_revision() {
     let ns = cluster().namespace();
     apply(&ns, &stages(&ns, "1", &[], secret("a")), ()).assert_success();
 
@@ -28,19 +28,18 @@ fn all_stages_are_undone_in_reverse_and_a_release_by_helm() {
 }
 
 #[test]
-fn a_release_stays_if_helm_would_delete_its_new_claim() {
+fn an_undone_release_leaves_its_new_claim() {
     let ns = cluster().namespace();
     apply(&ns, &stages(&ns, "1", &[], secret("a")), ()).assert_success();
 
     let run = apply(&ns, &format!("{} --atomic", stages(&ns, "2", &[claim("data")], failing_job())), ());
-
-    assert_last_line(run.assert_exit(1).assert_stderr("persistentvolumeclaim/data"), "the rollback failed too");
-    assert_eq!(states(&ns).map(|it| it.text("data.key").to_owned()), ["1", "2", "1"]);
+    assert_last_line(run.assert_exit(1).assert_stderr("persistentvolumeclaim/data"), "and rolled back");
+    assert_eq!(states(&ns).map(|it| it.text("data.key").to_owned()), ["1"; 3]);
     assert!(!ns.get("pvc/data").is_terminating());
 }
 
 #[test]
-fn a_rollback_goes_through_the_stages_and_names_the_release_that_it_leaves() {
+fn a_rollback_goes_through_the_stages_and_takes_a_release_back_too() {
     let ns = cluster().namespace();
     for value in ["1", "2"] {
         prune(&ns, &stages(&ns, value, &[], secret(&format!("s{value}"))), ()).assert_success();
@@ -49,7 +48,7 @@ fn a_rollback_goes_through_the_stages_and_names_the_release_that_it_leaves() {
     roll_back(&ns, "").assert_success().assert_stderr("Helm release db").assert_result("secret/s2", "pruned");
 
     let [last, db, first] = states(&ns);
-    assert_eq!([&last, &db, &first].map(|it| it.text("data.key")), ["1", "2", "1"]);
+    assert_eq!([&last, &db, &first].map(|it| it.text("data.key")), ["1"; 3]);
     assert!(first.revision() < last.revision() && ns.exists("secret/s1"));
 }
 
@@ -99,7 +98,7 @@ fn an_undone_takeover_leaves_the_release_to_helm() {
 }
 
 #[test]
-fn a_release_stays_if_helm_would_delete_claims_by_way_of_a_stateful_set() {
+fn an_undone_release_deletes_no_claims_by_way_of_a_stateful_set() {
     for policy in ["whenDeleted", "whenScaled"] {
         let ns = cluster().namespace();
         let db = |replicas: u32| {
@@ -113,7 +112,7 @@ fn a_release_stays_if_helm_would_delete_claims_by_way_of_a_stateful_set() {
 
         let run = apply(&ns, &format!("{} --atomic", stages(&ns, "2", &[db(2)], failing_job())), ());
 
-        assert_last_line(run.assert_exit(1).assert_stderr("its retention policy deletes"), "the rollback failed too");
+        assert_last_line(run.assert_exit(1), "and rolled back");
         assert_eq!(ns.get("statefulset/db")["spec"]["replicas"], 2);
         assert_eq!(ns.list("persistentvolumeclaims").iter().filter(|it| !it.is_terminating()).count(), 2);
     }
@@ -134,22 +133,13 @@ fn a_helm_hook_is_a_point_of_no_return_only_if_it_has_run() {
 }
 
 #[test]
-fn a_hotfix_that_helm_does_not_put_back_is_named() {
+fn an_undo_puts_back_the_hotfix_of_a_charts_object() {
     let ns = cluster().namespace();
-    let fail = || apply(&ns, &format!("{} --atomic", stages(&ns, "2", &[], failing_job())), ());
     apply(&ns, &stages(&ns, "1", &[], secret("a")), ()).assert_success();
-    assert!(!fail().assert_exit(1).stderr.contains("outside Helm"));
-    ns.patch("configmap/db", json!({"data": {"key": "hotfix", "note": "stays"}}));
-    // Helm 4 would refuse to take the field from its editor.
-    let is_helm_4 = ns.helm("version --short").starts_with("v4");
-    let flags = stages(&ns, "2", &[], failing_job());
-    let path = ns.directory().join("stages.yaml");
-    let mut file: Value = serde_json::from_slice(&std::fs::read(&path).unwrap()).unwrap();
-    file["stages"][1]["helm"]["args"] = json!(Vec::from_iter(is_helm_4.then_some("--force-conflicts")));
-    ns.file("stages.yaml", file.to_string());
+    let hotfix = json!({"key": "hotfix", "note": "stays"});
+    ns.patch("configmap/db", json!({"data": hotfix}));
 
-    let run = apply(&ns, &format!("{flags} --atomic"), ());
-
-    run.assert_exit(1).assert_stderr("edits from outside Helm are lost").assert_stderr(": data.key\n");
-    assert_eq!(ns.get("configmap/db")["data"], json!({"key": "1", "note": "stays"}));
+    let run = apply(&ns, &format!("{} --atomic", stages(&ns, "2", &[], failing_job())), ());
+    assert_last_line(run.assert_exit(1), "and rolled back");
+    assert_eq!(ns.get("configmap/db")["data"], hotfix);
 }

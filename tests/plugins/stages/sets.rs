@@ -4,7 +4,7 @@ use super::*;
 use crate::prune::prune;
 
 #[test]
-fn one_prune_follows_the_last_stage_and_spares_kept_stages_and_releases() {
+fn one_prune_follows_the_last_stage_and_spares_kept_stages() {
     let ns = cluster().namespace();
     let (db, kept) = (chart(&ns, "db", config_map("db")), files(&ns, "kept", config_map("kept")).set("keep", true));
     let first = files(&ns, "first", [config_map("a"), config_map("moves"), config_map("old")]);
@@ -16,7 +16,7 @@ fn one_prune_follows_the_last_stage_and_spares_kept_stages_and_releases() {
     write_stages(&ns, json!([first, files(&ns, "second", config_map("Bad_Name"))]));
     assert_eq!(prune(&ns, STAGES, ()).assert_exit(1).count("pruned"), 0);
 
-    write_stages(&ns, json!([first, files(&ns, "second", config_map("moves"))]));
+    write_stages(&ns, json!([first, db, files(&ns, "second", config_map("moves"))]));
     let run = prune(&ns, STAGES, ());
     run.assert_success().assert_result("configmap/old", "pruned").assert_result("configmap/kept", "kept");
     assert_eq!(ns.uid("configmap/moves"), uid);
@@ -31,10 +31,9 @@ fn a_member_that_a_release_adopts_leaves_the_set() {
         .annotation("meta.helm.sh/release-name", "db")
         .annotation("meta.helm.sh/release-namespace", ns.name());
     prune(&ns, "", [config_map("a"), adoptable]).assert_success();
-    write_stages(&ns, json!([files(&ns, "a", config_map("a")), chart(&ns, "db", config_map("db"))]));
-    prune(&ns, STAGES, ()).assert_success();
+    chart(&ns, "db", config_map("db"));
+    ns.helm("install db ./db");
 
     prune(&ns, "", config_map("a")).assert_success();
-
     assert!(ns.exists("configmap/db"));
 }

@@ -13,6 +13,7 @@ use tokio::task::{JoinHandle, spawn_local};
 use tokio::time::{sleep, timeout};
 
 use self::storing::{Stored, Storer};
+use crate::helm::Bookmark;
 use crate::inventory::history::{self, Ending, Fault, History, Revision, Snapshot, StoredStage};
 use crate::inventory::set::Set;
 use crate::model::error::Fatal;
@@ -83,6 +84,18 @@ fn note_success(set: &Set, log: &Log, is_selective: bool) {
     }
 }
 
+/// Where the set's releases are after a run. Those that it has not come by are where they last succeeded.
+fn bookmarks(set: &Set, log: &Log, earlier: &History) -> Vec<Bookmark> {
+    let good = earlier.revisions.iter().rfind(|revision| revision.outcome.is_good());
+    let known = || log.installed().map(|record| &record.bookmark).chain(good.iter().flat_map(|good| &good.releases));
+    let listed = set.releases.all().into_iter().filter(|listed| listed.leftovers.is_empty());
+    listed.filter_map(|listed| known().find(|bookmark| bookmark.release_id() == listed.id()).cloned()).collect()
+}
+
+fn have_same(these: &[Bookmark], those: &[Bookmark]) -> bool {
+    these.len() == those.len() && these.iter().all(|bookmark| those.contains(bookmark))
+}
+
 /// The changes that a rollback may be unable to take back.
 fn delicate_changes(set: &Set, log: &Log) -> BTreeSet<ObjectId> {
     let is_delicate =
@@ -103,7 +116,7 @@ async fn in_time<T>(session: &Session, work: impl Future<Output = T>) -> Option<
 }
 
 impl Goal {
-    pub fn of_input(stages: &[Stage]) -> Self {
+    pub fn of_input(stages: &[Stage], home: &str) -> Self {
         let mut snapshot = Snapshot::default();
         for stage in stages {
             let hooks = stage.documents().iter().filter(|document| is_rollback_hook(&document.body));
@@ -113,10 +126,8 @@ impl Goal {
                 keep: stage.keep,
                 manifests: Vec::new(),
                 rollback_hooks,
+                release: if let Content::Chart(chart) = &stage.content { Some(chart.release_id(home)) } else { None },
             });
-            if let Content::Helm(release) = &stage.content {
-                snapshot.releases.push(release.release.clone());
-            }
         }
         Self::Input(snapshot)
     }
@@ -145,7 +156,7 @@ impl<'a> Recorder<'a> {
     }
 
     pub fn expect(&self, plan: &Plan) {
-        let is_opaque = |phase: &Phase| matches!(phase.work, Work::Deferred(_) | Work::Helm(_));
+        let is_opaque = |phase: &Phase| matches!(phase.work, Work::Deferred(_));
         self.had_work.set(plan.phases.iter().any(is_opaque) || plan.steps().any(Steps::changes_anything));
     }
 
@@ -202,7 +213,9 @@ impl<'a> Recorder<'a> {
     /// Stores the manifests while the run is verified, in the hope that it ends well.
     pub(super) async fn store_ahead(&self, log: &Log) {
         let record_uid = self.opened.borrow().as_ref().map(|opened| opened.record_uid.clone());
-        if let Some(uid) = record_uid.filter(|_| log.changes().iter().any(|change| change.outcome.is_some())) {
+        if let Some(uid) = record_uid.filter(|_| {
+            log.changed_releases().next().is_some() || log.changes().iter().any(|change| change.outcome.is_some())
+        }) {
             self.stored_ahead.replace(in_time(self.session, self.storer(log, &uid).store(Ending::Ready, false)).await);
         }
     }
@@ -243,7 +256,8 @@ impl<'a> Recorder<'a> {
     }
 
     fn may_have_changed(&self, log: &Log) -> bool {
-        log.changes().iter().any(|change| change.outcome.is_some() || self.is_open())
+        log.changed_releases().next().is_some()
+            || log.changes().iter().any(|change| change.outcome.is_some() || self.is_open())
     }
 
     /// The earlier state that the run leaves the set in, as far as that shows without comparing manifests.
@@ -276,6 +290,9 @@ impl<'a> Recorder<'a> {
         let listed = if is_ours { Box::pin(self.close_revision(log, ending)).await } else { Vec::new() };
         let storage = set.storage();
         let history = set.history();
+        if is_ours && history.fault.is_none() {
+            set.sweep_archives(&history).await;
+        }
         drop(tokio::join!(set.release(), timeout(GRACE, storage.sweep(listed, &history))));
     }
 
@@ -286,8 +303,17 @@ impl<'a> Recorder<'a> {
         earlier.revisions.pop_if(|_| self.is_open());
         let written = Vec::from_iter(log.writes().map(|change| change.item));
         let is_final = written.iter().any(|item| item.role == Role::Apply && item.marks.point_of_no_return);
-        let is_due = self.may_have_changed(log) || is_final || earlier.is_news(ending);
-        let evident_state = self.evident_state(log, &earlier, ending);
+        let releases = bookmarks(set, log, &earlier);
+        // A release may have joined without a change, or helm may have changed it as this run would have.
+        let has_other_releases = ending.is_good()
+            && earlier
+                .revisions
+                .iter()
+                .rfind(|revision| revision.outcome.is_good())
+                .is_some_and(|good| !have_same(&good.releases, &releases));
+        let is_due = self.may_have_changed(log) || is_final || earlier.is_news(ending) || has_other_releases;
+        let evident_state =
+            self.evident_state(log, &earlier, ending).filter(|_| !has_other_releases || self.goal.revision().is_some());
         if is_due && !self.is_open() {
             self.open().await;
         }
@@ -344,6 +370,7 @@ impl<'a> Recorder<'a> {
                 is_refused,
                 delicate_changes: delicate_changes(set, log),
                 changed_stages: self.goal.revision().is_none().then(|| changed_stages.collect()),
+                releases,
                 has_rollback_hooks: Some(self.goal.snapshot().has_rollback_hooks()),
                 ..revision.clone()
             };

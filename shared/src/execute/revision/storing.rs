@@ -6,11 +6,12 @@ use tokio::time::timeout;
 
 use super::{GRACE, Goal, manifests};
 use crate::cluster::Backoff;
+use crate::helm::Bookmark;
 use crate::inventory::history::{Ending, History, Place, Snapshot};
 use crate::inventory::set::Set;
 use crate::model::marks::is_hook;
-use crate::plan::Log;
 use crate::plan::rollback::whole_snapshot;
+use crate::plan::{Log, ReleaseRecord};
 use crate::session::Session;
 
 #[derive(Default)]
@@ -74,8 +75,20 @@ impl Storer<'_> {
         let applied = self.log.records.iter().filter(|record| record.item.can_join()).count();
         let was_good = earlier.newest().map(|newest| newest.state) == earlier.last_good().map(|good| good.state);
         let is_whole = was_good || applied >= snapshot.manifests().filter(|manifest| !is_hook(manifest)).count();
-        let is_repeated =
-            is_whole && !has_unseen_change && last_good.is_some_and(|last_good| last_good.has_same_objects(&snapshot));
+        let then = earlier.last_good().map(|good| &good.releases[..]).unwrap_or_default();
+        let is_as_then = |record: &ReleaseRecord| {
+            then.iter().any(|was| {
+                *was == record.bookmark
+                    || *was == Bookmark { revision: record.repeats.unwrap_or_default(), ..record.bookmark.clone() }
+            })
+        };
+        let has_same_releases = self.log.releases.iter().all(is_as_then)
+            && self.log.installed().count() == self.log.releases.len()
+            && (was_good || self.log.releases.len() == then.len());
+        let is_repeated = is_whole
+            && has_same_releases
+            && !has_unseen_change
+            && last_good.is_some_and(|last_good| last_good.has_same_objects(&snapshot));
         let repeated = earlier.last_good().filter(|_| is_repeated).map(|revision| revision.state);
         Stored { place: Some(place), listed, repeated }
     }

@@ -84,8 +84,8 @@ async fn converge(turn: Turn<'_>) -> Result<(), Failure> {
 async fn do_without_update(turn: Turn<'_>, live: &Rc<Value>) -> Result<bool, Failure> {
     let entry = turn.entry();
     // Only its delete policy says whether a hook that is left from an earlier run may stay.
-    if entry.needs_no_write(live) && !turn.item.is_hook() && !turn.batch().terms.takes_from_helm(turn.item, live) {
-        turn.session.events.warn_all(warning_of_helm(live));
+    if entry.needs_no_write(live) && !turn.item.is_hook() && turn.batch().terms.as_ours(turn.item, live).is_none() {
+        turn.session.events.warn_all(warning_of_helm(turn.item, live));
         record_write(turn, Outcome::Unchanged, Some(live.clone()), live.clone()).await?;
     } else if let Action::Replace(grounds) = entry.action.clone()
         && entry.is_validated()

@@ -35,7 +35,7 @@ async fn validate(turn: Turn<'_>) -> Result<(), Why> {
     let is_untouched = || matches!(turn.progress(), Progress::Untouched);
     let (mut backoff, mut has_applied_others) = (Backoff::default(), false);
     while !state.is_valid.initialized() && is_untouched() {
-        match decide(turn.target(), None, None).await.proof {
+        match decide(turn.target(), None).await.proof {
             // A refusal may only mean that the real apply got there first, and that one decides.
             Proof::Refused(_) if !is_untouched() => {}
             // The server may not have caught up with what was just applied for it.
@@ -64,7 +64,7 @@ async fn apply_out_of_turn(turn: Turn<'_>) -> Result<(), Why> {
         Box::pin(apply_out_of_turn(turn.sibling(needed))).await?;
     }
     // One that must be replaced waits for the clearance that waits for us.
-    if turn.action().is_none() && matches!(decide(turn.target(), None, None).await.action, Action::Replace(_)) {
+    if turn.action().is_none() && matches!(decide(turn.target(), None).await.action, Action::Replace(_)) {
         turn.session.failed.set(true);
         let id = &turn.item.id;
         return Err(Why::new(

@@ -91,13 +91,6 @@ impl<'a> PhaseRun<'a> {
         self.turn(at).id()
     }
 
-    /// What Helm has just uninstalled counts as deleted by this run.
-    pub fn note_deletions_by_helm(&self) {
-        for turn in self.turns() {
-            turn.advance(if turn.item.uid.is_some() { Progress::Deleting } else { Progress::Absent });
-        }
-    }
-
     /// What has become of each item. `stage` is the place of the phase's stage.
     pub fn records(&self, stage: Option<usize>) -> Vec<Record> {
         let waits =

@@ -1,19 +1,21 @@
 //! The worker of an apply, and of a rollback, which is one.
 
+use std::cell::RefCell;
+
 use super::{Changer, carry_out, prune};
 use crate::execute::revision::Recorder;
-use crate::execute::{self, Execution, Worker, helm};
+use crate::execute::{self, Execution, Worker, takeover};
 use crate::model::error::Fatal;
-use crate::plan::review::Review;
-use crate::plan::undo::Deployed;
-use crate::plan::{HelmWork, InventoryWork, Planner, Prune, ReleaseRecord, Steps, Work, wait};
+use crate::plan::prune::Pruning;
+use crate::plan::review::{Review, hold_to};
+use crate::plan::{Deferred, InventoryWork, Planner, Steps, Work};
 use crate::removal::Readings;
-use crate::source::desired::Desired;
-use crate::source::helm::Release;
 
 pub struct Applier<'a> {
     pub planner: &'a Planner<'a>,
     pub recorder: Option<&'a Recorder<'a>>,
+    /// What has been left for after the last stage.
+    closing: RefCell<Vec<Work>>,
 }
 
 impl Worker for Applier<'_> {
@@ -21,14 +23,14 @@ impl Worker for Applier<'_> {
         let session = execution.session;
         match (work, self.recorder) {
             (Work::Steps(steps), _) => self.write(execution, stage, &steps, &execution.readings()).await,
-            (Work::Prune(pruning), _) => {
-                let steps = Box::pin(prune::at_its_turn(execution, self.planner, *pruning)).await?;
-                self.write(execution, stage, &steps, &Readings::new(&session.api)).await
+            // An object may have moved to a stage of which nothing is known yet.
+            (work @ Work::Prune(_), _) if stage.is_some() && !self.planner.listing.borrow().is_complete() => {
+                self.closing.borrow_mut().push(work);
+                Ok(())
             }
-            (Work::Deferred(rest), _) => Box::pin(self.deferred(execution, *rest)).await,
-            (Work::Helm(ref work), _) if let HelmWork::Install { release, keep, wait, .. } = &**work => {
-                Box::pin(self.install(execution, stage, release, *keep, *wait)).await
-            }
+            (Work::Prune(pruning), _) => Box::pin(self.prune(execution, stage, *pruning)).await,
+            (Work::Deferred(deferred), _) => Box::pin(self.deferred(execution, *deferred)).await,
+            (Work::Closing, _) => self.in_turn(execution, None, self.closing.take()).await,
             (Work::Inventory(InventoryWork::Lock { has_made_namespace }), Some(Recorder { set, .. })) => {
                 session.attempt(set.acquire(session, true)).await?;
                 if has_made_namespace {
@@ -37,7 +39,7 @@ impl Worker for Applier<'_> {
                 Ok(())
             }
             (Work::Inventory(InventoryWork::Retire(takeover)), Some(Recorder { set, .. })) => {
-                session.attempt(helm::takeover::retire(session, set, &takeover)).await
+                session.attempt(takeover::retire(session, set, &takeover)).await
             }
             // The end of a takeover may still change the set.
             (work @ Work::Verify, Some(recorder)) if self.planner.takeover.is_none() => {
@@ -49,7 +51,26 @@ impl Worker for Applier<'_> {
     }
 }
 
-impl Applier<'_> {
+impl<'a> Applier<'a> {
+    pub fn new(planner: &'a Planner<'a>, recorder: Option<&'a Recorder<'a>>) -> Self {
+        Self { planner, recorder, closing: RefCell::default() }
+    }
+
+    async fn in_turn(&self, execution: &Execution<'_>, stage: Option<usize>, all: Vec<Work>) -> Result<(), Fatal> {
+        for work in all {
+            if execution.session.is_going_well() {
+                Box::pin(self.work(execution, stage, work)).await?;
+            }
+        }
+        Ok(())
+    }
+
+    async fn prune(&self, execution: &Execution<'_>, stage: Option<usize>, pruning: Pruning) -> Result<(), Fatal> {
+        let plan = prune::at_its_turn(execution, self.planner, pruning).await?;
+        execution.forget_readings();
+        self.in_turn(execution, stage, plan.phases.into_iter().map(|phase| phase.work).collect()).await
+    }
+
     async fn write(
         &self,
         execution: &Execution<'_>,
@@ -63,41 +84,22 @@ impl Applier<'_> {
         carry_out(execution, stage, steps, readings).await.map(drop)
     }
 
-    /// Plans stages whose turn has come, has them reviewed as any plan is, and carries them out.
-    async fn deferred(&self, execution: &Execution<'_>, rest: Desired) -> Result<(), Fatal> {
-        let mut planned = execution.session.attempt(self.planner.plan_deferred(rest)).await?;
-        Review { expected_digest: None, takeover: None, ..Review::of(self.planner) }.admit(&mut planned).await?;
-        execute::change(execution, planned, self).await
-    }
-
-    async fn install(
+    /// Plans a stage whose turn has come, has it reviewed as any plan is, and carries it out.
+    async fn deferred(
         &self,
         execution: &Execution<'_>,
-        stage: Option<usize>,
-        release: &Release,
-        keep: bool,
-        wait: bool,
+        Deferred { rest, preview, kinds }: Deferred,
     ) -> Result<(), Fatal> {
-        let Planner { session, settings, set, releases, resolver, .. } = self.planner;
-        let deployed = match settings.undo {
-            Some(_) => session.attempt(Box::pin(Deployed::read(*releases, release))).await?,
-            None => None,
-        };
-        execution.log.borrow_mut().is_upgrade |= deployed.is_some();
-        execution.log.borrow_mut().releases.push(ReleaseRecord { stage, release: release.clone(), deployed });
-        execution.log.borrow_mut().has_begun = true;
-        execution.forget_readings();
-        helm::install(*releases, release, *set, settings.create_namespace, keep).await?;
-        let items = session.attempt(releases.objects(release, resolver)).await?.unwrap_or_default().items;
-        // Helm can adopt a member. If it stayed one, dropping the release from the file would prune it.
-        if let Some(set) = set {
-            items.iter().for_each(|item| set.members.forget(&item.id));
+        let mut planned = execution.session.attempt(self.planner.plan_deferred(rest, &kinds)).await?;
+        if self.planner.settings.expect_plan.is_some() {
+            hold_to(&mut planned.plan, preview.as_ref());
         }
-        if wait || settings.prune != Prune::Never {
-            let readings = execution.readings();
-            let steps = session.attempt(wait::readiness(items, &readings)).await?;
-            execution.await_ready(stage, &steps, &readings).await;
-        }
+        let review =
+            Review { expected_digest: None, takeover: None, foretold: preview.as_ref(), ..Review::of(self.planner) };
+        review.admit(&mut planned).await?;
+        let closing = std::mem::take(&mut planned.plan.closing);
+        execute::change(execution, planned, self).await?;
+        self.closing.borrow_mut().extend(closing);
         Ok(())
     }
 }

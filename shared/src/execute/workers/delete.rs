@@ -3,16 +3,14 @@
 use std::collections::HashSet;
 
 use super::{Changer, carry_out};
-use crate::execute::{self, Execution, Worker, helm, report, steps};
+use crate::execute::{self, Execution, Worker, report};
 use crate::inventory::set::Set;
 use crate::model::error::{Fatal, Why};
 use crate::model::event::Outcome;
 use crate::model::item::Item;
 use crate::model::object::ObjectId;
-use crate::plan::delete::{Deleter, remains};
-use crate::plan::{HelmWork, InventoryWork, Record, Steps, Work};
-use crate::rules::order;
-use crate::source::helm::Release;
+use crate::plan::delete::Deleter;
+use crate::plan::{InventoryWork, Record, Work};
 
 pub struct Remover<'a> {
     pub deleter: &'a Deleter<'a>,
@@ -37,16 +35,10 @@ impl Worker for Remover<'_> {
                 }
                 Ok(())
             }
-            (Work::Helm(ref work), _) if let HelmWork::Uninstall { release, wait, preview } = &**work => {
-                Box::pin(self.uninstall(execution, stage, release, *wait, preview)).await
-            }
-            (Work::Helm(ref work), _) if let HelmWork::Remains(items) = &**work => {
-                let known = execution.known.borrow().clone();
-                session.attempt(remains::report(session, items.clone(), &known)).await
-            }
-            (Work::Inventory(InventoryWork::Note { members, releases, made }), Some(set)) => {
+
+            (Work::Inventory(InventoryWork::Note { members, made }), Some(set)) => {
                 members.iter().for_each(|id| set.members.forget(id));
-                releases.iter().for_each(|id| set.releases.forget(&id.namespace, &id.name));
+
                 session.attempt(note_made(set, made)).await
             }
             (Work::Inventory(InventoryWork::Share(shared)), Some(set)) => {
@@ -59,34 +51,6 @@ impl Worker for Remover<'_> {
 }
 
 impl Remover<'_> {
-    async fn uninstall(
-        &self,
-        execution: &Execution<'_>,
-        stage: Option<usize>,
-        release: &Release,
-        wait: bool,
-        preview: &Steps,
-    ) -> Result<(), Fatal> {
-        let Deleter { releases, set, .. } = *self.deleter;
-        // Helm's record lists the objects for as long as a later run may have to go on waiting for them.
-        helm::uninstall(releases, release, set, wait).await?;
-        execution.forget_readings();
-        let mut order = order::plan_absence(&preview.items);
-        order.graph.steps.retain(|_| wait);
-        let absence = Steps::in_order(preview.items.clone(), order, preview.terms.clone());
-        let phase = execution.open(&absence, &execution.readings());
-        phase.note_deletions_by_helm();
-        steps::drive(&phase, steps::await_absent).await;
-        execution.close(stage, &phase);
-        if wait && execution.session.is_going_well() {
-            helm::uninstall(releases, release, set, false).await?;
-            if let Some(set) = set {
-                set.releases.forget(releases.namespace(release), &release.release);
-            }
-        }
-        Ok(())
-    }
-
     /// Leaves shared objects to the other sets, once our own members have gone. Sets that are deleted at the same time
     /// all do so, and the last of them finds that the objects are left to it.
     async fn share(&self, execution: &Execution<'_>, set: &Set, shared: Vec<(Item, Why)>) -> Result<(), Fatal> {

@@ -7,6 +7,7 @@ mod prune;
 mod undo;
 mod wait;
 
+use super::releases;
 use std::collections::HashSet;
 
 pub use self::apply::Applier;
@@ -35,6 +36,7 @@ impl Worker for Changer {
             Work::Inventory(InventoryWork::Dismiss(adopted)) => {
                 execution.session.attempt(dismiss(execution, &adopted)).await
             }
+            Work::Release(work) => releases::work(execution, stage, *work).await,
             Work::Verify => execution.verify(Standard::Exit).await.map(drop),
             _ => unreachable!("a command's plans hold only what its worker does"),
         }
@@ -51,6 +53,9 @@ async fn carry_out(
     let session = execution.session;
     if let Some(set) = execution.set {
         session.attempt(record_members(set, steps)).await?;
+    }
+    if let Some(revision) = &steps.revision {
+        session.attempt(Box::pin(releases::begin(execution, stage, &revision.record))).await?;
     }
     execution.log.borrow_mut().has_begun |= !steps.items.is_empty();
     execution.log.borrow_mut().kept.extend(steps.kept.iter().cloned());
@@ -90,7 +95,7 @@ async fn dismiss(execution: &Execution<'_>, adopted: &[Item]) -> Result<(), Fata
 /// Lists a phase's objects before any is written, so that a killed run leaves nothing that the set does not know.
 async fn record_members(set: &Set, steps: &Steps) -> Result<(), Fatal> {
     if matches!(steps.terms.deletion.intent, Intent::Member | Intent::Prune | Intent::Undo) {
-        for (item, _) in &steps.kept {
+        for (item, _) in steps.kept.iter().filter(|(item, _)| item.release.is_none()) {
             set.leave_to_others(item).await?;
         }
     }

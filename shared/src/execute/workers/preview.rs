@@ -3,14 +3,13 @@
 use futures::FutureExt;
 
 use crate::execute::execution::report_document;
-use crate::execute::{Execution, Worker, report, steps};
+use crate::execute::{Execution, Worker, phases, report, steps};
 use crate::model::error::Fatal;
 use crate::model::event::Outcome;
-use crate::model::item::Role;
 use crate::plan::delete::remains;
-use crate::plan::{HelmWork, InventoryWork, Work};
-use crate::source::desired::DesiredStage;
-use crate::source::helm::Release;
+use crate::plan::release::{ReleaseWork, Revising};
+use crate::plan::{InventoryWork, Work};
+use crate::source::desired::Objects;
 
 pub struct Previewer;
 
@@ -18,38 +17,39 @@ impl Worker for Previewer {
     async fn work(&self, execution: &Execution<'_>, stage: Option<usize>, work: Work) -> Result<(), Fatal> {
         let session = execution.session;
         let events = &session.events;
-        let namespace_of =
-            |release: &Release| release.namespace.clone().unwrap_or_else(|| session.api.connection.namespace.clone());
+        for release in work.uninstalled() {
+            events
+                .note(format!("would uninstall the Helm release {} in namespace {}", release.name, release.namespace));
+        }
         match &work {
             Work::Prune(pruning) if pruning.planned.as_ref().is_some_and(|steps| !steps.items.is_empty()) => {
-                super::prune::announce(execution)
+                super::prune::announce(execution, &pruning.whose)
             }
-            Work::Deferred(rest) => {
-                for document in rest.stages.iter().flat_map(DesiredStage::documents) {
-                    report_document(session, document, Outcome::Created, None);
+            Work::Deferred(deferred) if let Some(preview) = &deferred.preview => {
+                return Box::pin(phases::run(execution, preview.clone(), self)).await;
+            }
+            Work::Deferred(deferred) => {
+                for stage in &deferred.rest.stages {
+                    if let Objects::Chart(chart) = &stage.objects {
+                        events.note(format!("the Helm release {} is not validated until the stages before it have run, as its chart needs them", chart.release));
+                    }
+                    stage
+                        .documents()
+                        .iter()
+                        .for_each(|document| report_document(session, document, Outcome::Created, None));
                 }
             }
-            Work::Helm(helm) => match &**helm {
-                HelmWork::Install { release, preview, .. } => {
-                    let count =
-                        preview.iter().flat_map(|steps| &steps.items).filter(|item| item.role == Role::Apply).count();
-                    events.note(format!(
-                        "would run helm upgrade --install {} in namespace {} ({count} objects)",
-                        release.release,
-                        namespace_of(release)
-                    ));
-                }
-                HelmWork::Uninstall { release, .. } => events.note(format!(
-                    "would run helm uninstall {} in namespace {}",
-                    release.release,
-                    namespace_of(release)
-                )),
-                HelmWork::Remains(items) => {
-                    let known = execution.known.borrow().clone();
-                    session.attempt(remains::report(session, items.clone(), &known)).await?;
-                }
-                HelmWork::Rollback { .. } => {}
-            },
+            Work::Steps(steps) if let Some(Revising { record, .. }) = &steps.revision => {
+                let (id, number) = (record.release.id(), record.release.records.next_number());
+                events.note(format!(
+                    "would record revision {number} of the Helm release {} in namespace {}",
+                    id.name, id.namespace
+                ));
+            }
+            Work::Release(work) if let ReleaseWork::Remains(items) = &**work => {
+                let known = execution.known.borrow().clone();
+                session.attempt(remains::report(session, items.clone(), &known)).await?;
+            }
             Work::Inventory(InventoryWork::Share(shared)) => {
                 shared.iter().for_each(|(item, why)| report(session, item, Outcome::Kept, Some(why.clone())));
             }

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{FIRST_FORMAT, FORMAT, Place, pack, unpack};
+use crate::helm::Bookmark;
 use crate::model::json::Json;
 use crate::model::object::ObjectId;
 
@@ -74,6 +75,9 @@ pub struct Revision {
     /// The lasting hooks and the Secrets of other namespaces that it changed. An earlier revision may lack their manifests.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     pub delicate_changes: BTreeSet<ObjectId>,
+    /// The revision that each Helm release of the set was left at.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub releases: Vec<Bookmark>,
 }
 
 impl Revision {
@@ -262,6 +266,11 @@ impl History {
     pub fn last_good(&self) -> Option<&Revision> {
         let state = self.revisions.iter().rfind(|revision| revision.outcome.is_good())?.state;
         self.revisions.iter().rfind(|revision| revision.state == state && revision.is_restorable())
+    }
+
+    /// What the restorable revisions need of Helm's records.
+    pub fn bookmarks(&self) -> impl Iterator<Item = &Bookmark> {
+        self.revisions.iter().filter(|revision| revision.is_restorable()).flat_map(|revision| &revision.releases)
     }
 
     pub fn since(&self, number: u64) -> impl DoubleEndedIterator<Item = &Revision> {

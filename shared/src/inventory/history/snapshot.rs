@@ -25,7 +25,8 @@ pub struct Snapshot {
     pub is_whole: bool,
     /// Where the set was when this was stored.
     pub namespace: Option<String>,
-    /// The names of the Helm stages' releases.
+    /// In the first format, the names of the Helm stages' releases, whose revisions were not noted.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
     pub releases: Vec<String>,
 }
 
@@ -37,6 +38,9 @@ pub struct StoredStage {
     /// As they were sent.
     pub manifests: Vec<Rc<Value>>,
     pub rollback_hooks: Vec<Rc<Value>>,
+    /// For a chart. Its manifests are in Helm's record.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub release: Option<ObjectId>,
 }
 
 impl Snapshot {

@@ -1,12 +1,19 @@
 //! A set's part in its history.
 
+use std::rc::Rc;
+
+use futures::future::join_all;
 use serde_json::Value;
 use tokio::time::timeout;
 
 use super::Set;
-use super::lock::Lock;
+use crate::cluster::lock::Lock;
 use crate::cluster::patience;
 use crate::inventory::history::{self, Ending, History, Revision, Storage};
+use crate::model::api_error::ApiError;
+use crate::model::catalog::built_in;
+use crate::model::item::Item;
+use crate::model::object::ObjectId;
 
 impl Set {
     pub fn history(&self) -> History {
@@ -58,6 +65,19 @@ impl Set {
             history.catch_up();
         }
         history
+    }
+
+    /// Deletes the copies of Helm's records that no revision of `history` needs.
+    pub async fn sweep_archives(&self, history: &History) {
+        let needed = Vec::from_iter(history.bookmarks().map(|bookmark| bookmark.archive_id(&self.id)));
+        let needless = Vec::from_iter(self.record.borrow().archives.iter().filter(|id| !needed.contains(id)).cloned());
+        let delete = async |id: &ObjectId| {
+            if let Some(copy) = self.api.get(&built_in("Secret"), &id.namespace, &id.name).await? {
+                self.api.delete_own(&Item::of_live(built_in("Secret"), Rc::new(copy))).await?;
+            }
+            Ok::<_, ApiError>(self.record.borrow_mut().archives.remove(id))
+        };
+        drop(timeout(patience::PREVIEW, join_all(needless.iter().map(delete))).await);
     }
 
     pub(super) fn has_history(&self) -> bool {

@@ -2,7 +2,7 @@
 
 mod history;
 mod label;
-mod lock;
+
 mod members;
 mod record;
 mod releases;
@@ -13,14 +13,14 @@ use std::time::{Duration, SystemTime};
 
 use serde_json::{Value, json};
 use tokio::sync::Mutex;
-use tokio::time::{Instant, sleep, timeout};
+use tokio::time::{sleep, timeout};
 
-use self::lock::{LEASE, Lock, RENEWAL};
 pub use self::members::{Joining, MemberList};
 pub use self::record::{Member, Record, Replacing, id as set_id};
 pub use self::releases::{ListedRelease, ReleaseList};
 use super::history::History;
-use crate::cluster::{Api, DeleteOptions, Request};
+use crate::cluster::lock::{LEASE, Lock, RENEWAL, Vigil};
+use crate::cluster::{Api, Request};
 use crate::model::api_error::ApiError;
 use crate::model::catalog::{Resource, built_in};
 use crate::model::error::{Fatal, Why};
@@ -30,7 +30,6 @@ use crate::model::marks::{LOCK, PART_OF, SET_ID};
 use crate::model::object::ObjectId;
 use crate::model::reason::Reason;
 use crate::model::stop::Cause;
-use crate::rules::deletion::{Facts, Intent, Scope, may_delete};
 use crate::session::Session;
 
 /// Owns the members' label and the parent, so that a plain apply leaves them.
@@ -78,7 +77,7 @@ impl Set {
             members: MemberList::of(record.clone()),
             releases: ReleaseList { record: record.clone(), passed: RefCell::default() },
             record,
-            lock: Lock::new(),
+            lock: Lock::for_this_run(),
             held: Mutex::default(),
             renewed_at,
         })
@@ -141,22 +140,15 @@ impl Set {
             return Ok(true);
         }
         let mut is_alone = parent.as_ref().and_then(Lock::on).is_none();
-        let mut watched: Option<(Lock, Instant)> = None;
+        let mut vigil = Vigil::default();
         while parent.is_some() || create {
             let theirs = parent
                 .as_ref()
                 .and_then(Lock::on)
-                .filter(|lock| !lock.has_same_holder(&self.lock) && !lock.is_abandoned());
-            let is_taken = theirs.is_some_and(|lock| {
-                let why = Why::new(
-                    Reason::Locked,
-                    format!("another run (process {}) has held the set since {}", lock.pid, lock.held_since()),
-                );
-                self.api.events.waiting(&self.parent, why);
-                watched.take_if(|(seen, _)| *seen != lock);
-                watched.get_or_insert((lock, Instant::now())).1.elapsed() < LEASE
-            });
-            if !is_taken && self.try_acquire(parent.as_ref()).await? {
+                .filter(|lock| !lock.has_same_holder(&self.lock) && vigil.is_held(lock));
+            if let Some(lock) = theirs {
+                self.api.events.waiting(&self.parent, Why::new(Reason::Locked, lock.explanation("the set")));
+            } else if self.try_acquire(parent.as_ref()).await? {
                 self.api.events.done_waiting(&self.parent);
                 self.keep_renewing(session);
                 self.finish_move().await?;
@@ -292,19 +284,17 @@ impl Set {
         let Some(held) = self.held.lock().await.take() else { return Ok(()) };
         let parent =
             json!({"metadata": {"namespace": self.parent.namespace, "name": self.parent.name, "uid": held.uid}});
-        tokio::join!(self.delete_own(built_in("ConfigMap"), Rc::new(parent)), self.remove_history()).0
+
+        let no_history = History::default();
+        tokio::join!(
+            self.delete_own(built_in("ConfigMap"), Rc::new(parent)),
+            self.remove_history(),
+            self.sweep_archives(&no_history)
+        )
+        .0
     }
 
     pub(super) async fn delete_own(&self, resource: Rc<Resource>, object: Rc<Value>) -> Result<(), Why> {
-        let object = Item::of_live(resource, object);
-        let permit = may_delete(Intent::Bookkeeping, &object, &Scope::default(), &Facts::default());
-        match self
-            .api
-            .send(&Request::delete(&permit.map_err(|objection| objection.why)?, DeleteOptions::default()))
-            .await
-        {
-            Err(error) if !error.is_absent() => Err(error.why()),
-            _ => Ok(()),
-        }
+        self.api.delete_own(&Item::of_live(resource, object)).await.map_err(|error| error.why())
     }
 }

@@ -58,6 +58,8 @@ pub struct Record {
     /// The UIDs of claims and custom resources that members made, noted when the set's deletion begins.
     pub made: BTreeSet<String>,
     pub releases: Vec<ListedRelease>,
+    /// The copies of Helm's records that revisions need of releases which the set has uninstalled.
+    pub archives: BTreeSet<ObjectId>,
     /// Members that may have been deleted, and not yet created again.
     pub replacing: BTreeMap<ObjectId, Replacing>,
     /// The highest number of each versioned object, so that a name never comes to mean another content.
@@ -94,6 +96,8 @@ struct Stored {
     made: BTreeSet<String>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     releases: Vec<ListedRelease>,
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    archives: BTreeSet<ObjectId>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     replacing: Vec<Entry<Replacing>>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -160,6 +164,7 @@ impl Record {
             created_namespaces: stored.created_namespaces,
             made: stored.made,
             releases: stored.releases,
+            archives: stored.archives,
             replacing: by_id(stored.replacing),
             versions: by_id(stored.versions),
             history: History::read(parent),
@@ -217,7 +222,13 @@ impl Record {
         for release in &mut self.releases {
             release.namespace = home.into();
             release.followers.clear();
+            release.leftovers.clear();
         }
+        // Their manifests may name the former namespace, so going back to them would change the original.
+        for revision in self.history.revisions.iter_mut().filter(|revision| !revision.releases.is_empty()) {
+            revision.place = None;
+        }
+        self.archives.clear();
         self.replacing.clear();
         self.created_namespaces.clear();
         self.moved_from = Some(former_home);
@@ -237,6 +248,7 @@ impl Record {
             created_namespaces: self.created_namespaces.clone(),
             made: self.made.clone(),
             releases: self.releases.clone(),
+            archives: self.archives.clone(),
             replacing: in_order(&self.replacing),
             versions: in_order(&self.versions),
             uid: self.uid.clone(),

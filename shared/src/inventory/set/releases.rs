@@ -22,11 +22,20 @@ pub struct ListedRelease {
     /// The members of the stages between it and the next release.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub followers: BTreeSet<ObjectId>,
+    /// It was installed before it joined.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub adopted: bool,
+    /// Its chart's args say `--no-hooks`.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub no_hooks: bool,
+    /// Once a prune has uninstalled it, the objects that had to stay.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub leftovers: Vec<ObjectId>,
 }
 
 impl ListedRelease {
-    fn is(&self, namespace: &str, name: &str) -> bool {
-        self.namespace == namespace && self.name == name
+    pub fn id(&self) -> ObjectId {
+        ObjectId::of_release(&self.namespace, &self.name)
     }
 }
 
@@ -42,31 +51,42 @@ impl ReleaseList {
         self.record.borrow().releases.clone()
     }
 
+    pub fn get(&self, id: &ObjectId) -> Option<ListedRelease> {
+        self.record.borrow().releases.iter().find(|release| release.id() == *id).cloned()
+    }
+
     /// Lists the release of the stage at hand, before it is installed.
-    pub fn expect(&self, namespace: &str, name: &str, keep: bool) {
+    pub fn expect(&self, mut listed: ListedRelease) {
         let (releases, passed) = (&mut self.record.borrow_mut().releases, &mut *self.passed.borrow_mut());
-        let mut followers = BTreeSet::new();
-        if let Some(at) = releases.iter().position(|release| release.is(namespace, name)) {
-            followers = releases.remove(at).followers;
+        if let Some(at) = releases.iter().position(|release| release.id() == listed.id()) {
+            let known = releases.remove(at);
+            listed = ListedRelease {
+                followers: known.followers,
+                adopted: known.adopted,
+                leftovers: known.leftovers,
+                ..listed
+            };
             *passed -= usize::from(at < *passed);
         }
-        let release =
-            ListedRelease { namespace: namespace.into(), name: name.into(), first_deployed: None, keep, followers };
-        releases.insert((*passed).min(releases.len()), release);
+        releases.insert((*passed).min(releases.len()), listed);
         *passed += 1;
     }
 
-    pub fn note_installed(&self, namespace: &str, name: &str, first_deployed: Option<String>) {
-        if let Some(release) = self.record.borrow_mut().releases.iter_mut().find(|release| release.is(namespace, name))
-        {
-            release.first_deployed = first_deployed;
+    pub fn edit(&self, id: &ObjectId, edit: impl FnOnce(&mut ListedRelease)) {
+        if let Some(release) = self.record.borrow_mut().releases.iter_mut().find(|release| release.id() == *id) {
+            edit(release);
         }
     }
 
+    /// Notes a copy of one of Helm's records before it is made.
+    pub fn note_archive(&self, id: ObjectId) {
+        self.record.borrow_mut().archives.insert(id);
+    }
+
     /// Its followers keep their place among the other releases.
-    pub fn forget(&self, namespace: &str, name: &str) {
+    pub fn forget(&self, id: &ObjectId) {
         let releases = &mut self.record.borrow_mut().releases;
-        let Some(at) = releases.iter().position(|release| release.is(namespace, name)) else { return };
+        let Some(at) = releases.iter().position(|release| release.id() == *id) else { return };
         let followers = releases.remove(at).followers;
         if let Some(before) = at.checked_sub(1) {
             releases[before].followers.extend(followers);

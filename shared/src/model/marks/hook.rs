@@ -47,7 +47,7 @@ pub struct Hook {
     pub delete_on_failure: bool,
 }
 
-const HELM: &str = "helm.sh/hook";
+pub(super) const HELM: &str = "helm.sh/hook";
 const ARGO: &str = "argocd.argoproj.io/hook";
 
 const HELM_MOMENTS: &[(&str, &[Moment])] = &[

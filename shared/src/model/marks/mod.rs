@@ -5,7 +5,8 @@ mod keep;
 mod order;
 mod versioned;
 
-use serde_json::Value;
+use super::object::CRD_KIND;
+use serde_json::{Map, Value, json};
 
 pub use self::hook::{Hook, Moment, is_hook, is_rollback_hook};
 pub use self::keep::Keep;
@@ -35,12 +36,17 @@ pub const REPLACES: &str = "kubectl-lifecycle/replaces";
 pub const REWRITTEN: &str = "kubectl-lifecycle/rewritten";
 /// On a Namespace that `--create-namespace` made for a set: the set's id.
 pub const CREATED_FOR: &str = "kubectl-lifecycle/created-for";
-/// On a set's record, while a run holds it.
+/// On a CRD from a chart's `crds/`: the chart, its version and the release that last wrote it.
+pub const CHART: &str = "kubectl-lifecycle/chart";
+/// On a set's record or a release's, while a run holds it.
 pub const LOCK: &str = "kubectl-lifecycle/lock";
 /// The label that makes an object a member of a set.
 pub const PART_OF: &str = "applyset.kubernetes.io/part-of";
 /// The label that makes an object the record of a set.
 pub const SET_ID: &str = "applyset.kubernetes.io/id";
+/// On an object of a Helm release.
+pub const RELEASE_NAME: &str = "meta.helm.sh/release-name";
+pub const RELEASE_NAMESPACE: &str = "meta.helm.sh/release-namespace";
 const ARGO_OPTIONS: &str = "argocd.argoproj.io/sync-options";
 
 /// Marks that we do not follow, and without which a stub or a placeholder would overwrite the live object.
@@ -175,9 +181,33 @@ impl Marks {
         })
     }
 
+    /// For an object of a chart, where only Helm's marks, our own and those that keep mean anything.
+    pub fn read_in_chart(object: &Value) -> Result<Self, BadMark> {
+        let is_hook = mark(object, hook::HELM).is_some();
+        let counts = |key: &str| key.starts_with("kubectl-lifecycle/") || (is_hook && key.starts_with(hook::HELM));
+        let annotations = Map::from_iter(
+            object
+                .entries("metadata.annotations")
+                .filter(|(key, _)| counts(key))
+                .map(|(key, value)| (key.clone(), value.clone())),
+        );
+        let mut marks = Self::read(&json!({"metadata": {"annotations": annotations}}))?;
+        marks.keep = Keep::read(object);
+        match (&mut marks.hook, object.text("kind")) {
+            (None, _) | (_, "Job" | "Pod") => {}
+            (Some(hook), CRD_KIND) => {
+                (hook.delete_before_creation, hook.delete_on_success, hook.delete_on_failure) = (false, false, false)
+            }
+            // Helm waits for no other hook, and it may need what comes after it.
+            (Some(_), _) => marks.ready_when = marks.ready_when.or_else(|| "exists".parse().ok()),
+        }
+        Ok(marks)
+    }
+
     /// For an object from the cluster, which nobody can be asked to correct.
     pub fn read_live(object: &Value) -> Self {
-        let marks = Self::read(object).unwrap_or_else(|_| Self { keep: Keep::read(object), ..Self::default() });
+        let read = if object.annotation(RELEASE_NAME).is_some() { Self::read_in_chart } else { Self::read };
+        let marks = read(object).unwrap_or_else(|_| Self { keep: Keep::read(object), ..Self::default() });
         Self { hook: None, ignored: false, versioned: None, ..marks }
     }
 }
@@ -188,7 +218,8 @@ fn refuse_unknown(object: &Value) -> Result<(), BadMark> {
             return Err(BadMark::new(key, "is not supported, and without it the manifest could overwrite live values"));
         }
         let ours = [WAVE, RECREATE, READY_WHEN, FAILED_WHEN, POINT_OF_NO_RETURN, keep::KEEP, RESTART_ON_CHANGE];
-        let written_by_us = [CREATED_FOR, LOCK, CONFIG_DIGEST, EDITION, MANIFEST_DIGEST, LISTS, REPLACES, REWRITTEN];
+        let written_by_us =
+            [CHART, CREATED_FOR, LOCK, CONFIG_DIGEST, EDITION, MANIFEST_DIGEST, LISTS, REPLACES, REWRITTEN];
         if key.starts_with("kubectl-lifecycle/") && !ours.iter().chain(&written_by_us).any(|known| known == key) {
             return Err(BadMark::new(
                 key,

@@ -2,6 +2,7 @@
 
 mod answer;
 mod known;
+mod quotations;
 mod secret;
 mod spelling;
 mod text;
@@ -12,7 +13,8 @@ use serde_json::Value;
 
 pub use self::answer::redact_answer;
 pub use self::known::KnownSecrets;
-pub use self::text::KeyTracker;
+pub use self::quotations::without_quotations;
+pub use self::text::{KeyTracker, names_credential};
 use crate::model::json::Json;
 
 const MASK: &str = "***";

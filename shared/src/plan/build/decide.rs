@@ -35,9 +35,7 @@ impl Decider<'_> {
     pub fn decide(&self, at: usize) -> Entry {
         let item = &self.steps.items[at];
         if item.role != Role::Apply {
-            // Helm heeds none of our guards.
-            let proof = if self.steps.chart.is_some() { Proof::Validated } else { Proof::Read };
-            return Decision { proof, ..Decision::of(item) }.into();
+            return Decision { proof: Proof::Read, ..Decision::of(item) }.into();
         }
         let live = self.facts.live(&item.id).filter(|_| !item.has_generated_name());
         let mut entry = Entry::from(Decision::unproved(item, live.cloned(), self.proof(at)));
@@ -45,6 +43,9 @@ impl Decider<'_> {
         entry.may_replace = recreate_policy(item, self.steps.terms.recreate) != Recreate::Never;
         if let Some(live) = live {
             (entry.action, entry.forecast) = self.compare(item, live);
+            if let Err(failure) = self.steps.terms.check_owner(item, live) {
+                entry.proof = Proof::Refused(failure);
+            }
         }
         entry
     }
@@ -72,26 +73,21 @@ impl Decider<'_> {
 
     /// The action is an update whenever a write is needed, even one that the forecast knows to change no content.
     fn compare(&self, item: &Item, live: &Rc<Value>) -> (Action, Forecast) {
-        let Steps { terms, chart, .. } = self.steps;
-        let is_from_helm = terms.takes_from_helm(item, live);
-        let live = &if is_from_helm { Rc::new(fields::helm::as_former(live)) } else { live.clone() };
-        let set = self
-            .facts
-            .set
-            .as_ref()
-            .filter(|set| item.can_join() && chart.is_none() && !membership::is_member(live, &set.id));
+        let terms = &self.steps.terms;
+        let live = &terms.as_ours(item, live).map_or_else(|| live.clone(), Rc::new);
+        let set = self.facts.set.as_ref().filter(|set| item.can_join() && !membership::is_member(live, &set.id));
         let evident = evident_grounds(item, terms.recreate, live);
         let is_scaled = self.facts.autoscaled.contains(&item.id) && !terms.takes_replicas;
         let body = replicas::body_for(item, live, &terms.manager, is_scaled);
-        let is_applied = item.marks.create_only || (chart.is_none() && fields::is_applied(&body, live, &terms.manager));
+        let is_applied = item.marks.create_only || fields::is_applied(&body, live, &terms.manager);
         let dropped = keys_dropped_with_hook(item, live);
         if is_applied && set.is_none() && evident.is_none() && dropped.is_empty() {
             return (Action::Leave, Forecast { action: Action::Leave, after: None, frozen: None });
         }
-        let after = match chart {
-            _ if item.marks.create_only => fields::comparable(live),
-            Some(upgrade) => upgrade.predict(item, live),
-            None => fields::predict(&body, live, &terms.manager, None),
+        let after = if item.marks.create_only {
+            fields::comparable(live)
+        } else {
+            fields::predict(&body, live, &terms.manager)
         };
         let mut after = set.map(|set| membership::marked(&set.id, &set.parent, &item.id, &after)).unwrap_or(after);
         for (map, key) in dropped {
@@ -106,19 +102,15 @@ impl Decider<'_> {
             }
             None => Action::Update,
         };
-        let action = match evident {
-            Some(grounds) => Action::Replace(grounds),
-            None if chart.is_some() => foreseen.clone(),
-            None => Action::Update,
-        };
+        let action = evident.map_or(Action::Update, Action::Replace);
         (action, Forecast { action: foreseen, after: Some(Rc::new(after)), frozen })
     }
 
     fn frozen_change(&self, item: &Item, live: &Value, after: &Value) -> Option<ImmutableChange> {
         let changed = fields::changed_frozen_fields(&item.id, live, after);
         if changed.is_empty() {
-            let is_ours = self.steps.chart.is_none() && !item.marks.create_only;
-            return silent_change(&item.id, &item.body, live, &self.steps.terms.manager).filter(|_| is_ours);
+            return silent_change(&item.id, &item.body, live, &self.steps.terms.manager)
+                .filter(|_| !item.marks.create_only);
         }
         let description = Vec::from_iter(changed.iter().map(|field| format!("{field} is immutable"))).join(", ");
         Some(ImmutableChange { description, is_refused: false, remedy: None })

@@ -36,33 +36,37 @@ fn is_install(items: &[Item], bystanders: &[Item], facts: &Facts) -> Result<bool
     }
 }
 
-/// Gives each hook that runs with `items` its timing, takes out the others, and returns them all.
-pub fn select(
-    items: &mut Vec<Item>,
-    bystanders: &[Item],
-    lifecycle: Lifecycle,
-    facts: &Facts,
-) -> Result<Vec<Item>, Fatal> {
-    let (pre, post) = if lifecycle.restores() {
-        (Moment::PreRollback, Moment::PostRollback)
+/// When the hooks of a stage of manifests run: before its other objects, and after.
+pub fn moments(items: &[Item], bystanders: &[Item], lifecycle: Lifecycle, facts: &Facts) -> Result<[Moment; 2], Fatal> {
+    Ok(if lifecycle.restores() {
+        [Moment::PreRollback, Moment::PostRollback]
     } else if tell_installs_apart(items) && is_install(items, bystanders, facts)? {
-        (Moment::PreInstall, Moment::PostInstall)
+        [Moment::PreInstall, Moment::PostInstall]
     } else {
-        (Moment::PreUpgrade, Moment::PostUpgrade)
-    };
+        [Moment::PreUpgrade, Moment::PostUpgrade]
+    })
+}
+
+/// Gives each hook that runs with `items` its timing, takes out the others, and returns them all. Without `post`, the
+/// hooks for afterwards are left to a later phase.
+pub fn select(items: &mut Vec<Item>, pre: Moment, post: Option<Moment>) -> Vec<Item> {
     let hooks = Vec::from_iter(items.extract_if(.., |item| item.is_hook()));
     let mut listed = HashSet::new();
-    for (moment, timing) in [(post, Timing::PostHooks), (Moment::Sync, Timing::Main), (pre, Timing::PreHooks)] {
-        for hook in hooks.iter().filter(|hook| hook.runs_at(moment)) {
+    for (moment, timing) in
+        [(post, Timing::PostHooks), (Some(Moment::Sync), Timing::Main), (Some(pre), Timing::PreHooks)]
+    {
+        for hook in hooks.iter().filter(|hook| moment.is_some_and(|moment| hook.runs_at(moment))) {
             // One that runs twice gets one line, for its last run.
             let reported = listed.insert(hook.id.clone()) || hook.has_generated_name();
             items.push(Item { timing, reported, ..hook.clone() });
         }
     }
-    if lifecycle.restores() {
-        // What a lasting hook holds is put back like any other object, and first, as Pods may read it.
-        let lasting = hooks.iter().filter(|hook| hook.is_lasting_hook() && !listed.contains(&hook.id));
-        items.extend(lasting.map(|hook| Item { timing: Timing::PreHooks, ..hook.as_restored() }));
-    }
-    Ok(hooks)
+    hooks
+}
+
+/// What a lasting hook holds is put back like any other object, and first, as Pods may read it.
+pub fn restore(items: &mut Vec<Item>, hooks: &[Item]) {
+    let running = Vec::from_iter(items.iter().filter(|item| item.is_hook()).map(|item| item.id.clone()));
+    let lasting = hooks.iter().filter(|hook| hook.is_lasting_hook() && !running.contains(&hook.id));
+    items.extend(lasting.map(|hook| Item { timing: Timing::PreHooks, ..hook.as_restored() }));
 }

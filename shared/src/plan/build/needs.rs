@@ -12,6 +12,9 @@ use crate::model::json::Json;
 use crate::model::marks::{CREATED_FOR, Marks, PART_OF};
 use crate::model::object::ObjectId;
 use crate::plan::facts::{Facts, Observed};
+use crate::plan::listing::Listing;
+use crate::rules::fields::helm;
+use crate::rules::membership;
 
 fn place(item: &Item) -> String {
     item.origin.as_ref().map(ToString::to_string).unwrap_or_default()
@@ -95,6 +98,22 @@ pub fn dependencies(items: &[Item], facts: &Facts, written: &HashSet<ObjectId>) 
     outside.collect()
 }
 
+/// The objects that change hands within the run: from a release that has dropped them, or from the set into a release.
+pub fn moved(items: &[Item], facts: &Facts, listing: &Listing) -> HashSet<ObjectId> {
+    let has_moved = |item: &&Item| {
+        let Some(live) = facts.live(&item.id).filter(|_| item.role == Role::Apply) else { return false };
+        match helm::release_of(live).map(|(namespace, name)| ObjectId::of_release(namespace, name)) {
+            Some(release) => listing.has_given_up(Some(&release), &item.id),
+            None => {
+                item.release.is_some()
+                    && facts.set.as_ref().is_some_and(|set| membership::is_member(live, &set.id))
+                    && listing.has_given_up(None, &item.id)
+            }
+        }
+    };
+    items.iter().filter(has_moved).map(|item| item.id.clone()).collect()
+}
+
 /// Refuses items that cannot become members. One that cannot be read yet is looked at again when it is written.
 pub fn check_membership(items: &[Item], facts: &Facts) -> Result<(), Fatal> {
     let Some(set) = &facts.set else { return Ok(()) };
@@ -108,13 +127,14 @@ pub fn check_membership(items: &[Item], facts: &Facts) -> Result<(), Fatal> {
     if !hidden.is_empty() {
         return Err(Fatal::failed(Vec::from_iter(hidden.into_values()).join("\n")));
     }
+    if let Some(item) = items.iter().find(|item| item.id == set.parent && item.role == Role::Apply) {
+        return Err(Fatal::input(format!(
+            "{}: {} has the name of the set's record; give the set another name",
+            place(item),
+            item.id
+        )));
+    }
     for item @ Item { id, body, .. } in items.iter().filter(|item| item.can_join()) {
-        if *id == set.parent {
-            return Err(Fatal::input(format!(
-                "{}: {id} has the name of the set's record; give the set another name",
-                place(item)
-            )));
-        }
         if let Observed::Unknown(why) = facts.get(id)
             && !item.resource.is_custom()
         {

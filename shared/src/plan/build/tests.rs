@@ -12,7 +12,7 @@ use crate::model::origin::Origin;
 use crate::model::reason::Reason;
 use crate::plan::facts::{Observed, SetFacts};
 use crate::plan::{Action, Proof};
-use crate::source::desired::Objects;
+use crate::source::desired::{Label, Objects};
 
 fn item(kind: &'static str, name: &str, mut body: Value) -> Item {
     let resource = built_in(kind);
@@ -65,22 +65,16 @@ fn in_set(mut facts: Facts, member: Option<Member>) -> Facts {
 fn build(stages: &[&[Item]], facts: &Facts, settings: &ApplySettings) -> Result<Plan, Fatal> {
     let draft = |(index, items): (usize, &&[Item])| {
         let label = Label { index, count: stages.len(), ..Label::default() };
-        let stage = DesiredStage {
-            label,
-            keep: false,
-            manager: "kubectl".into(),
-            objects: Objects::Documents(Vec::new()),
-            former: Vec::new(),
-        };
+        let stage = DesiredStage { label, keep: false, objects: Objects::Documents(Vec::new()) };
         Draft::Objects(stage, Resolved { items: items.to_vec(), ..Resolved::default() })
     };
-    let terms = Terms { recreate: settings.recreate, ..Terms::default() };
+    let terms = Terms { manager: "kubectl".into(), recreate: settings.recreate, ..Terms::default() };
     let builder = Builder {
         facts,
         settings,
         terms,
         config: Config::default(),
-        namespace: "shop",
+        listing: &Listing::default(),
         wait: true,
         may_defer: true,
         home: None,

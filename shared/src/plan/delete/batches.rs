@@ -1,23 +1,24 @@
 //! What `ordered-delete` is to delete, in the order in which it goes.
 
 use std::collections::HashSet;
+use std::rc::Rc;
 use std::time::Duration;
 
 use crate::cluster::store::{observe, read_all};
-use crate::inventory::helm::Revision;
+use crate::helm::{Records, Release};
 use crate::inventory::lookup::live_members;
-use crate::inventory::set::{ListedRelease, Set};
+use crate::inventory::set::Set;
 use crate::model::catalog::built_in;
 use crate::model::error::Fatal;
 use crate::model::item::{Item, Role};
 use crate::model::json::Json;
 use crate::model::marks::CREATED_FOR;
 use crate::model::object::ObjectId;
-use crate::removal::Survey;
+use crate::plan::Why;
+use crate::plan::release::{Uninstall, foreign_to, is_still_its};
+use crate::rules::deletion::{Facts, Intent, Scope, may_delete};
 use crate::session::Session;
 use crate::source::Input;
-use crate::source::helm::Release;
-use crate::source::helm::releases::Releases;
 use crate::source::resolve::{Resolved, Resolver};
 use crate::source::stages::Content;
 
@@ -27,8 +28,14 @@ pub(super) struct Batch {
     pub name: Option<String>,
     pub keep: bool,
     pub timeout: Option<Duration>,
-    /// An installed release, which helm removes.
-    pub release: Option<Release>,
+    /// The release whose objects these are.
+    pub release: Option<Uninstall>,
+    /// What stays for a reason that the guards do not know. Each holds its live object.
+    pub kept: Vec<(Item, Why)>,
+    /// A release that the set only lets go of.
+    pub leaving: Option<Rc<Release>>,
+    /// What the release's records name, and is another's by now.
+    pub spared: Vec<ObjectId>,
     pub resolved: Resolved,
 }
 
@@ -36,22 +43,9 @@ impl Batch {
     pub(super) fn of(items: Vec<Item>) -> Self {
         Self { resolved: Resolved { items, ..Resolved::default() }, ..Self::default() }
     }
-
-    /// A kept object that `helm uninstall` would delete: helm knows only its own mark, and only in the manifest.
-    pub fn helm_would_lose(&self, survey: &Survey) -> Option<ObjectId> {
-        self.release.as_ref()?;
-        let is_kept = |item: &&Item| survey.kept.iter().any(|(kept, _)| kept.id == item.id);
-        let is_spared = |item: &&Item| item.body.annotation("helm.sh/resource-policy") == Some("keep");
-        self.resolved.items.iter().filter(is_kept).find(|item| !is_spared(item)).map(|item| item.id.clone())
-    }
-
-    pub fn to_uninstall(&self, survey: &Survey) -> Option<&Release> {
-        self.release.as_ref().filter(|_| !self.keep && self.helm_would_lose(survey).is_none())
-    }
 }
 
-pub(super) async fn gather(releases: Releases<'_>, input: &mut Input, set: Option<&Set>) -> Result<Vec<Batch>, Fatal> {
-    let session = releases.session;
+pub(super) async fn gather(session: &Session, input: &mut Input, set: Option<&Set>) -> Result<Vec<Batch>, Fatal> {
     if let Some(targets) = &input.targets {
         return Ok(vec![Batch::of(targets.resolve(session, input.selector.as_ref()).await?)]);
     }
@@ -60,9 +54,11 @@ pub(super) async fn gather(releases: Releases<'_>, input: &mut Input, set: Optio
     for stage in std::mem::take(&mut input.stages) {
         let batch = match stage.content {
             Content::Documents(documents) => Batch { resolved: resolver.resolve(documents).await?, ..Batch::default() },
-            Content::Helm(release) => {
-                staged.push((releases.namespace(&release).to_owned(), release.release.clone()));
-                of_release(releases, release, &resolver, set).await?
+            Content::Chart(chart) => {
+                let id = chart.release_id(&session.api.connection.namespace);
+                let runs_hooks = !chart.args.options().is_ok_and(|options| options.no_hooks);
+                staged.push(id.clone());
+                of_release(session, &id, &resolver, set, runs_hooks).await?
             }
         };
         batches.insert(0, Batch { name: stage.name, keep: stage.keep, timeout: stage.timeout, ..batch });
@@ -75,7 +71,7 @@ pub(super) async fn gather(releases: Releases<'_>, input: &mut Input, set: Optio
     members.retain(|item| !in_stages.contains(&item.id));
     // Any stage's objects may live in a Namespace, and the set's record does.
     let mut last: Vec<_> = members.extract_if(.., |item| item.id.is_namespace()).collect();
-    for Batch { keep, resolved, .. } in batches.iter_mut().filter(|batch| batch.release.is_none()) {
+    for Batch { keep, resolved, .. } in &mut batches {
         let namespaces = resolved.items.extract_if(.., |item| item.id.is_namespace() && !item.is_hook());
         last.extend(namespaces.map(|item| Item { is_in_kept_stage: *keep, ..item }));
     }
@@ -83,51 +79,71 @@ pub(super) async fn gather(releases: Releases<'_>, input: &mut Input, set: Optio
     // What only the record knows may need the stages' operators, so it goes first.
     let mut recorded = Vec::new();
     for listed in set.releases.all().into_iter().rev().filter(|_| input.selector.is_none()) {
-        if !staged.contains(&(listed.namespace.clone(), listed.name.clone())) {
+        if !staged.contains(&listed.id()) {
             recorded.push(Batch::of(members.extract_if(.., |item| listed.followers.contains(&item.id)).collect()));
-            recorded.push(of_listed(releases, &listed, &resolver, set).await?);
+            let mut batch = Batch {
+                keep: listed.keep,
+                ..of_release(session, &listed.id(), &resolver, Some(set), !listed.no_hooks).await?
+            };
+            let namespaces = batch.resolved.items.extract_if(.., |item| item.id.is_namespace() && !item.is_hook());
+            last.extend(namespaces.map(|item| Item { is_in_kept_stage: listed.keep, ..item }));
+            recorded.push(batch);
         }
     }
     if !batches.is_empty() {
         recorded.push(Batch::of(members.extract_if(.., |item| !item.id.is_crd()).collect()));
     }
-    recorded.retain(|batch| batch.release.is_some() || !batch.resolved.items.is_empty());
+    recorded.retain(|batch| batch.release.is_some() || batch.leaving.is_some() || !batch.resolved.items.is_empty());
     members.extend(last);
     Ok(recorded.into_iter().chain(batches).chain([Batch::of(members)]).collect())
 }
 
 async fn of_release(
-    releases: Releases<'_>,
-    release: Release,
+    session: &Session,
+    id: &ObjectId,
     resolver: &Resolver<'_>,
     set: Option<&Set>,
+    runs_hooks: bool,
 ) -> Result<Batch, Fatal> {
-    let Some(resolved) = releases.objects(&release, resolver).await? else {
+    let listed = set.and_then(|set| set.releases.get(id));
+    let records = Records::read_when_free(session, id).await?;
+    let Some(uninstall) = Uninstall::read(session, resolver, &records, listed.as_ref(), runs_hooks).await? else {
         if let Some(set) = set {
-            set.releases.forget(releases.namespace(&release), &release.release);
+            set.releases.forget(id);
         }
         return Ok(Batch::default());
     };
-    Ok(Batch { release: Some(release), resolved, ..Batch::default() })
-}
-
-async fn of_listed(
-    releases: Releases<'_>,
-    ListedRelease { namespace, name, first_deployed, keep, .. }: &ListedRelease,
-    resolver: &Resolver<'_>,
-    set: &Set,
-) -> Result<Batch, Fatal> {
-    let session = releases.session;
-    let installed =
-        Revision::newest(&session.api, namespace, name).await.and_then(|revision| revision.first_deployed());
-    if first_deployed.is_some() && installed.is_some() && installed != *first_deployed {
-        session
-            .events
-            .note(format!("leaving the Helm release {name} alone: it is no longer the one that the set installed"));
-        set.releases.forget(namespace, name);
-        return Ok(Batch::default());
+    if let Some(why) = set.zip(listed).and_then(|(set, listed)| foreign_to(set, &listed, &uninstall.release)) {
+        session.events.note(format!("leaving the Helm release {} alone: {why}", id.name));
+        return Ok(Batch { leaving: Some(uninstall.release), ..Batch::default() });
     }
-    Ok(Batch { keep: *keep, ..of_release(releases, Release::installed(namespace, name), resolver, Some(set)).await? })
+
+    let mut batch = Batch::default();
+    batch.resolved.unserved.clone_from(&uninstall.objects.unserved);
+    let named = || uninstall.objects.items.iter().chain(&uninstall.leftovers);
+    let scope = Scope { allow_data_loss: session.settings.deleting.allow_data_loss, ..Scope::default() };
+    for (item, live) in named().zip(read_all(&observe(&session.api, named()), named(), false).await?) {
+        // A leftover has no manifest. The user may have taken it out of the chart in order to keep it.
+        let is_leftover = item.origin.is_none();
+        match live {
+            Some(live) if !is_still_its(item, &live) => {
+                session
+                    .events
+                    .note(format!("leaving {} alone: it is no longer part of the Helm release {}", item.id, id.name));
+                batch.spared.push(item.id.clone());
+            }
+            Some(live)
+                if is_leftover
+                    && let Err(objection) =
+                        may_delete(Intent::Prune, &item.as_live(live.clone()), &scope, &Facts::default()) =>
+            {
+                batch.kept.push((item.as_live(live), objection.with_advice()));
+            }
+            None if is_leftover => {}
+            live => batch.resolved.items.push(Item { uid: live.map(|live| live.uid().into()), ..item.clone() }),
+        }
+    }
+    Ok(Batch { release: Some(uninstall), ..batch })
 }
 
 /// A set's members, and the namespaces that were created for it.

@@ -9,7 +9,8 @@ use std::rc::Rc;
 use futures::future::join_all;
 
 use self::batches::Batch;
-use super::{HelmWork, InventoryWork, Plan, Planned, Steps, Work};
+use super::release::Uninstall;
+use super::{InventoryWork, Plan, Planned, ReleaseWork, Steps, Work};
 use crate::cluster::store::{begin_reading, read_all};
 use crate::cluster::{Backoff, patience};
 use crate::inventory::set::Set;
@@ -21,38 +22,35 @@ use crate::model::marks::{Keep, Marks, Moment};
 use crate::model::object::ObjectId;
 use crate::model::reason::Reason;
 use crate::removal::{Deletion, Inspector, Readings, Survey};
-use crate::rules::deletion::{Intent, Scope, release_id};
+use crate::rules::deletion::{Intent, Scope};
 use crate::rules::membership;
+use crate::session::Session;
 use crate::source::Input;
 use crate::source::desired::Label;
-use crate::source::helm::Release;
-use crate::source::helm::releases::Releases;
 use crate::write::Terms;
 
 pub struct Deleter<'a> {
-    pub releases: Releases<'a>,
+    pub session: &'a Session,
     pub set: Option<&'a Set>,
     pub wait: bool,
 }
 
 impl Deleter<'_> {
     pub async fn plan(&self, input: &mut Input) -> Result<Planned, Fatal> {
-        let session = self.releases.session;
-        let batches = batches::gather(self.releases, input, self.set).await?;
+        let session = self.session;
+        let batches = batches::gather(session, input, self.set).await?;
         let readings = Readings::new(&session.api);
         let mut surveys = self.survey_all(&batches, &readings).await?;
         session.events.warn_all(surveys.iter_mut().flat_map(|survey| std::mem::take(&mut survey.notices)));
         if batches.iter().all(|batch| batch.resolved.items.is_empty() && batch.resolved.unserved.is_empty()) {
             session.events.note("nothing to delete");
         }
-        let mut unmanaged = Vec::new();
-        for release in batches.iter().zip(&surveys).filter_map(|(batch, survey)| batch.to_uninstall(survey)) {
-            unmanaged.extend(remains::of_release(self.releases, release).await?);
-        }
+        let uninstalled = batches.iter().filter(|batch| !batch.keep).flat_map(|batch| &batch.release);
+        let unmanaged = Vec::from_iter(uninstalled.flat_map(|release| release.remains.clone()));
         let mut plan = Plan::default();
         // What members have made is written down while they are there to show it.
         let made = surveys.iter().flat_map(|survey| survey.deletion.scope.own.iter().cloned()).collect();
-        self.add_inventory(&mut plan, None, InventoryWork::Note { members: Vec::new(), releases: Vec::new(), made });
+        self.add_inventory(&mut plan, None, InventoryWork::Note { members: Vec::new(), made });
         let count = batches.iter().filter(|batch| batch.name.is_some()).count();
         let mut index = count;
         for batch in batches {
@@ -65,7 +63,7 @@ impl Deleter<'_> {
             self.add_batch(&mut plan, label.as_ref(), batch, survey, surveys.is_empty())?;
         }
         if !unmanaged.is_empty() {
-            plan.push(None, Work::Helm(Box::new(HelmWork::Remains(unmanaged))));
+            plan.push_release(None, ReleaseWork::Remains(unmanaged));
         }
         Ok(Planned { plan, readings })
     }
@@ -75,7 +73,7 @@ impl Deleter<'_> {
         let batch = Batch::of(items);
         let mut backoff = Backoff::default();
         loop {
-            let readings = Readings::new(&self.releases.session.api);
+            let readings = Readings::new(&self.session.api);
             let survey = self.survey(&batch, &[], &Scope::default(), &readings).await?;
             // Their records go just after they have let go.
             if survey.kept.iter().all(|(_, why)| why.reason != Reason::Shared) || !backoff.again(patience::CACHES).await
@@ -88,11 +86,7 @@ impl Deleter<'_> {
     }
 
     fn terms(&self) -> Terms {
-        Terms::of(self.releases.session, Lifecycle::Remove, self.set)
-    }
-
-    fn release_id(&self, release: &Release) -> ObjectId {
-        release_id(self.releases.namespace(release), &release.release)
+        Terms::of(self.session, Lifecycle::Remove, self.set)
     }
 
     fn add_inventory(&self, plan: &mut Plan, label: Option<&Label>, work: InventoryWork) {
@@ -104,7 +98,9 @@ impl Deleter<'_> {
     /// An earlier stage can hold the Namespace of a later stage's kept object, and the other way round.
     async fn survey_all(&self, batches: &[Batch], readings: &Readings) -> Result<Vec<Survey>, Fatal> {
         let mut known = Scope::default();
-        known.listed.extend(batches.iter().flat_map(|batch| &batch.release).map(|release| self.release_id(release)));
+        known.listed.extend(batches.iter().flat_map(|batch| &batch.release).map(|release| release.id().clone()));
+        known.staying.extend(batches.iter().flat_map(|batch| batch.spared.clone()));
+        batches.iter().flat_map(|batch| &batch.kept).for_each(|(item, _)| known.keep(item));
         begin_reading(&readings.store, batches.iter().flat_map(|batch| &batch.resolved.items));
         loop {
             let staying = known.staying.len();
@@ -112,8 +108,8 @@ impl Deleter<'_> {
             for batch in batches {
                 let survey = self.survey(batch, &surveys, &known, readings).await?;
                 survey.kept.iter().for_each(|(item, _)| known.keep(item));
-                if let Some(release) = batch.release.as_ref().filter(|_| batch.to_uninstall(&survey).is_none()) {
-                    known.staying.insert(self.release_id(release));
+                if let Some(release) = batch.release.as_ref().filter(|_| batch.keep) {
+                    known.staying.insert(release.id().clone());
                 }
                 surveys.push(survey);
             }
@@ -131,7 +127,7 @@ impl Deleter<'_> {
         known: &Scope,
         readings: &Readings,
     ) -> Result<Survey, Fatal> {
-        let session = self.releases.session;
+        let session = self.session;
         let mut seen = HashSet::new();
         let items =
             Vec::from_iter(batch.resolved.items.iter().filter(|item| !item.is_delete_hook() && seen.insert(&item.id)));
@@ -159,12 +155,7 @@ impl Deleter<'_> {
             Item { uid: Some(live.uid().into()), body: live, marks, ..item }
         });
         let mut survey = Survey::inspect(session, readings, deletion, doomed.collect()).await?.finish().await;
-        if let Some(id) = batch.helm_would_lose(&survey) {
-            survey.keep_all(&Why::new(
-                Reason::NeededByKept,
-                format!("its release stays, because helm would delete {id}"),
-            ));
-        }
+        survey.kept.extend(batch.kept.iter().cloned());
         Ok(survey)
     }
 
@@ -179,41 +170,43 @@ impl Deleter<'_> {
         let wait = self.wait || !is_last;
         let removal = |survey: Survey, wait: bool| Steps::of_survey(survey, wait, self.terms());
         let mut opening = Steps { unserved: batch.resolved.unserved.clone(), ..Steps::default() };
-        if let Some(release) = batch.to_uninstall(&survey).cloned() {
-            plan.push_steps(label, opening);
-            // Helm deletes a release's objects all at once, so its unlisted custom resources go first, while their
-            // operator runs.
-            let preview = removal(survey.split_off(|item| item.reported), wait)?;
-            plan.push_steps(label, removal(survey, true)?);
-            plan.push(label, Work::Helm(Box::new(HelmWork::Uninstall { release, wait, preview })));
-            return Ok(());
-        }
-        opening.notes.extend(batch.release.iter().map(|release| {
-            format!(
-                "the Helm release {} in namespace {} stays installed",
-                release.release,
-                self.releases.namespace(release)
-            )
+        let (uninstall, mut leaving) =
+            if batch.keep { (None, batch.release.map(|kept| kept.release)) } else { (batch.release, None) };
+        opening.notes.extend(leaving.iter().map(|release| {
+            format!("the Helm release {} in namespace {} stays installed", release.id().name, release.id().namespace)
         }));
+        leaving = leaving.or(batch.leaving).filter(|_| self.set.is_some());
         if label.is_some() || !opening.is_empty() {
             plan.push(label, Work::Steps(Box::new(opening)));
         }
         // What stays for another set's sake is looked at again by the next run.
         let for_good = || survey.kept.iter().filter(|(_, why)| why.reason != Reason::Shared);
-        let releases = batch.release.iter().filter(|_| for_good().count() == survey.kept.len());
+
         let note = InventoryWork::Note {
             members: for_good().map(|(item, _)| item.id.clone()).collect(),
-            releases: releases.map(|release| self.release_id(release)).collect(),
+
             made: HashSet::new(),
         };
         self.add_inventory(plan, label, note);
+        if let Some(release) = leaving {
+            plan.push_release(label, ReleaseWork::Leave(release));
+        }
 
         // With nothing left to delete, the hooks have had their turn.
         let has_work = survey.existing().any(|item| !item.is_hook());
         let hooks = Vec::from_iter(batch.resolved.items.into_iter().filter(|item| has_work && item.is_delete_hook()));
-        let post_hooks = Steps::of_hooks(&hooks, Moment::PostDelete, self.terms())?;
+        let post_hooks = match &uninstall {
+            Some(uninstall) => uninstall.hooks(Moment::PostDelete, &self.terms())?,
+            None => Steps::of_hooks(&hooks, Moment::PostDelete, self.terms())?,
+        };
         let home = self.set.map(|set| ObjectId::of_namespace(&set.parent.namespace));
-        let needed: HashSet<_> = post_hooks.items.iter().flat_map(Item::namespace_and_crd).chain(home).collect();
+        let needed: HashSet<_> = post_hooks
+            .items
+            .iter()
+            .flat_map(Item::namespace_and_crd)
+            .chain(home)
+            .chain(uninstall.iter().map(|release| ObjectId::of_namespace(&release.id().namespace)))
+            .collect();
         let last = survey.split_off(|item| needed.contains(&item.id));
         let is_shared = |(item, _): &mut (Item, Why)| {
             item.id.is_namespace_or_crd()
@@ -222,8 +215,14 @@ impl Deleter<'_> {
         let shared = Vec::from_iter(survey.kept.extract_if(.., is_shared));
 
         plan.push_steps(label, Steps::of_hooks(&hooks, Moment::PreDelete, self.terms())?);
+        if let Some(uninstall) = &uninstall {
+            uninstall.open(plan, label, &self.terms())?;
+        }
         plan.push_steps(label, removal(survey, wait || !last.doomed.is_empty() || !post_hooks.is_empty())?);
         plan.push_steps(label, post_hooks);
+        if let Some(Uninstall { release, .. }) = uninstall {
+            plan.push_release(label, ReleaseWork::Purge { release, is_prune: false });
+        }
         if !shared.is_empty() {
             self.add_inventory(plan, label, InventoryWork::Share(shared));
         }

@@ -4,14 +4,14 @@
 use serde_json::{Value, json};
 use sha2::{Digest as _, Sha256};
 
-use super::{Verb, why_always_run};
+use super::{Verb, delete_hooks, unrendered, why_always_run};
 use crate::model::item::Item;
 use crate::model::json::{self, Json};
 use crate::model::marks::{CONFIG_DIGEST, EDITION, Recreate};
 use crate::model::mask::{KnownSecrets, masked, masked_pair};
 use crate::model::object::ObjectId;
+use crate::plan::release::Revising;
 use crate::plan::{Action, Entry, InventoryWork, Plan, Steps, Work};
-use crate::rules::deletion::release_id;
 use crate::rules::fields::{self, Difference};
 use crate::session::{DeleteSettings, Session};
 use crate::source::desired::DesiredStage;
@@ -28,17 +28,24 @@ pub fn digest(plan: &Plan, session: &Session) -> String {
         for (item, entry) in steps.entries().filter(|(item, _)| item.reported) {
             hashes.add(steps, item, entry, session.settings.deleting);
         }
-        for hook in steps.chart.iter().flat_map(|chart| &chart.hooks) {
-            hashes.add_manifest(Verb::Run, &hook.id, &hook.body);
+        if let Some(Revising { record, .. }) = &steps.revision {
+            hashes.push(
+                Verb::Update,
+                record.release.id(),
+                json!([record.content.chart_name(), record.content.chart_version()]),
+            );
         }
     }
-    for phase in &plan.phases {
+    for phase in plan.foreseen() {
+        phase.work.uninstalled().for_each(|release| hashes.push(Verb::Prune, release, Value::Null));
+        delete_hooks(&phase.work).for_each(|hook| hashes.add_manifest(Verb::Run, &hook.id, &hook.body));
         match &phase.work {
             Work::Inventory(InventoryWork::Retire(takeover)) => {
-                hashes.add_manifest(Verb::Prune, &release_id("", &takeover.name), &Value::Null)
+                hashes.add_manifest(Verb::Prune, &ObjectId::of_release("", &takeover.name), &Value::Null)
             }
-            Work::Deferred(rest) => {
-                for document in rest.stages.iter().flat_map(DesiredStage::documents) {
+            Work::Deferred(deferred) => {
+                unrendered(deferred, session).for_each(|release| hashes.push(Verb::Create, &release, Value::Null));
+                for document in deferred.rest.stages.iter().flat_map(DesiredStage::documents) {
                     hashes.add_manifest(
                         Verb::Create,
                         &rough_id(document, &session.api.connection.namespace),

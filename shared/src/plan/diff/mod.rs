@@ -10,8 +10,9 @@ use serde_json::Value;
 
 pub use self::digest::digest;
 pub use self::sides::sides;
+use super::release::Revising;
 use super::validate::judge_by_reading;
-use super::{Action, Decision, Entry, InventoryWork, Plan, Planned, Proof, Steps, Work};
+use super::{Action, Decision, Deferred, Entry, InventoryWork, Plan, Planned, Proof, Steps, Work};
 use crate::inventory::set::Set;
 use crate::model::error::{Fatal, Why};
 use crate::model::failure::Failure;
@@ -26,7 +27,7 @@ use crate::model::workload::{serves, template};
 use crate::rules::deletion::{Facts, Intent};
 use crate::rules::fields::{self, Difference, HandEdit};
 use crate::session::Session;
-use crate::source::desired::DesiredStage;
+use crate::source::desired::{DesiredStage, Objects};
 use crate::source::manifest::Document;
 use crate::source::resolve::rough_id;
 use crate::write::Target;
@@ -97,6 +98,23 @@ impl ObjectDiff {
     }
 }
 
+/// What becomes of a Helm release as a whole.
+pub struct ReleaseDiff {
+    pub id: ObjectId,
+    pub fate: Fate,
+}
+
+pub enum Fate {
+    Revised {
+        revision: u64,
+        chart: String,
+        version: String,
+    },
+    Uninstalled,
+    /// Its chart cannot be rendered until the earlier stages have run.
+    Unknown,
+}
+
 /// Every object in it is masked.
 #[derive(Default)]
 pub struct Diff {
@@ -108,6 +126,7 @@ pub struct Diff {
     pub hand_edits: Vec<(ObjectId, HandEdit)>,
     /// `--strict`: what was added by hand counts as a change.
     pub is_strict: bool,
+    pub releases: Vec<ReleaseDiff>,
     /// The Helm release that is taken over.
     pub retired: Option<String>,
     /// The server would not validate for this user.
@@ -116,19 +135,34 @@ pub struct Diff {
 }
 
 impl Diff {
-    /// Goes by the server's verdicts where the plan has them, and else by what can be read.
-    pub async fn of(session: &Session, set: Option<&Set>, Planned { plan, readings }: &Planned) -> Result<Self, Fatal> {
-        let mut diff = Self { digest: digest(plan, session), ..Self::default() };
-        for phase in plan.phases.iter().filter(|phase| phase.when == super::When::Succeeded) {
+    /// Goes by the server's verdicts where the plan has them, and else by what can be read. The `digest` is that of the
+    /// plan before the server saw it.
+    pub async fn of(
+        session: &Session,
+        set: Option<&Set>,
+        Planned { plan, readings }: &Planned,
+        digest: String,
+    ) -> Result<Self, Fatal> {
+        let mut diff = Self { digest, ..Self::default() };
+        for phase in plan.foreseen() {
+            diff.releases
+                .extend(phase.work.uninstalled().map(|id| ReleaseDiff { id: id.clone(), fate: Fate::Uninstalled }));
+            diff.entries.extend(delete_hooks(&phase.work).map(|hook| ObjectDiff {
+                reason: Some("a hook".into()),
+                release: hook.release.as_ref().map(|release| release.name.clone()),
+                ..ObjectDiff::new(hook.id.clone(), hook.resource.api_version(), Verb::Run)
+            }));
             match &phase.work {
-                Work::Deferred(rest) => {
-                    let documents = rest.stages.iter().flat_map(DesiredStage::documents);
+                Work::Deferred(deferred) => {
+                    diff.releases
+                        .extend(unrendered(deferred, session).map(|id| ReleaseDiff { id, fate: Fate::Unknown }));
+                    let documents = deferred.rest.stages.iter().flat_map(DesiredStage::documents);
                     diff.entries
                         .extend(documents.map(|document| unserved(document, &session.api.connection.namespace)));
                 }
                 Work::Inventory(InventoryWork::Retire(takeover)) => diff.retired = Some(takeover.name.clone()),
                 work if let Some(steps) = work.steps() => {
-                    diff.add(steps, &steps.batch(session, set.filter(|_| steps.chart.is_none()), readings)).await?;
+                    diff.add(steps, &steps.batch(session, set, readings)).await?;
                 }
                 _ => {}
             }
@@ -139,6 +173,7 @@ impl Diff {
 
     pub fn has_changes(&self) -> bool {
         self.retired.is_some()
+            || !self.releases.is_empty()
             || (self.is_strict && !self.hand_edits.is_empty())
             || self.entries.iter().any(|entry| entry.verb != Verb::Run)
     }
@@ -171,9 +206,11 @@ impl Diff {
         self.kept.extend(
             steps.kept.iter().filter(|(item, _)| item.reported).map(|(item, why)| (item.id.clone(), why.clone())),
         );
-        for (chart, hook) in steps.chart.iter().flat_map(|chart| chart.hooks.iter().map(move |hook| (chart, hook))) {
-            let shown = ObjectDiff::new(hook.id.clone(), hook.body.text("apiVersion").into(), Verb::Run);
-            self.entries.push(ObjectDiff { reason: Some("a hook".into()), release: Some(chart.name.clone()), ..shown });
+        self.unchanged += steps.spent.len();
+        if let Some(Revising { record, .. }) = &steps.revision {
+            let (chart, version) = (record.content.chart_name().into(), record.content.chart_version().into());
+            let fate = Fate::Revised { revision: record.release.records.next_number(), chart, version };
+            self.releases.push(ReleaseDiff { id: record.release.id().clone(), fate });
         }
         Ok(())
     }
@@ -189,10 +226,24 @@ impl Diff {
     }
 }
 
-/// A document whose kind an APIService of the input is yet to serve.
+/// The releases of a deferred phase that has no preview.
+fn unrendered<'a>(deferred: &'a Deferred, session: &'a Session) -> impl Iterator<Item = ObjectId> {
+    deferred.rest.stages.iter().filter_map(|stage| match &stage.objects {
+        Objects::Chart(chart) => Some(chart.release_id(&session.api.connection.namespace)),
+        _ => None,
+    })
+}
+
+/// The hooks that run when a prune uninstalls releases.
+fn delete_hooks(work: &Work) -> impl Iterator<Item = &Item> {
+    let dropped = if let Work::Prune(pruning) = work { pruning.whose.dropped() } else { &[] };
+    dropped.iter().flat_map(|release| &release.delete_hooks)
+}
+
+/// A document whose kind something earlier in the run is yet to bring.
 fn unserved(document: &Document, namespace: &str) -> ObjectDiff {
     let shown = ObjectDiff::new(rough_id(document, namespace), document.body.text("apiVersion").into(), Verb::Create);
-    ObjectDiff { after: document.body.clone(), until: Some("its APIService is available".into()), ..shown }
+    ObjectDiff { after: document.body.clone(), until: Some("its kind is served".into()), ..shown }
 }
 
 fn lacks_rights(entry: &Entry) -> bool {
@@ -246,9 +297,9 @@ async fn look_at(target: Target<'_>, steps: &Steps) -> Result<(Action, Option<Ob
     let (item, entry) = (target.item, &steps.entries[target.at]);
     let decision = match &entry.proof {
         Proof::Validated if !item.is_hook() => entry.as_shown(),
-        Proof::Unread | Proof::Read => judge_by_reading(target, entry, steps.chart.as_ref()).await?,
-        _ if lacks_rights(entry) => judge_by_reading(target, entry, steps.chart.as_ref()).await?,
-        proof => Decision { proof: proof.clone(), ..judge_by_reading(target, entry, steps.chart.as_ref()).await? },
+        Proof::Unread | Proof::Read => judge_by_reading(target, entry).await?,
+        _ if lacks_rights(entry) => judge_by_reading(target, entry).await?,
+        proof => Decision { proof: proof.clone(), ..judge_by_reading(target, entry).await? },
     };
     let refusal = if let Proof::Refused(failure) = &decision.proof { Some(failure.clone()) } else { None };
     let Some((verb, reason)) = verb(item, entry, &decision.action).or(refusal.as_ref().map(|_| (Verb::Update, None)))
@@ -270,7 +321,7 @@ async fn look_at(target: Target<'_>, steps: &Steps) -> Result<(Action, Option<Ob
         reason,
         refusal,
         until: if let Proof::Provisional { until, .. } = &decision.proof { Some(until.clone()) } else { None },
-        release: steps.chart.as_ref().map(|chart| chart.name.clone()),
+        release: item.release.as_ref().map(|release| release.name.clone()),
         origin: item.origin.clone(),
         ..ObjectDiff::new(item.id.clone(), item.resource.api_version(), verb)
     };

@@ -1,5 +1,6 @@
-//! Finds a set's former members, and which of them may go.
+//! Finds the former members of a set or a release, and which of them may go.
 
+mod dropped;
 mod early;
 mod survey;
 
@@ -7,107 +8,138 @@ use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
 use std::time::Duration;
 
+use futures::future::try_join_all;
 use serde_json::Value;
 use tokio::time::timeout;
 
-pub use self::survey::{Formers, refuse_idle_successors};
+use self::dropped::Staying;
+pub use self::survey::{Formers, Whose, refuse_idle_successors};
 use super::build::{self, Draft};
 use super::facts::Facts;
-use super::{Action, Plan, Planner, Prune, Steps, Work};
+use super::listing::Listing;
+use super::{Action, Plan, Planner, Prune, ReleaseWork, Steps, Work};
 use crate::inventory::set::Set;
 use crate::model::error::Fatal;
 use crate::model::item::{Item, Role};
 use crate::model::json::Json;
 use crate::model::lifecycle::Lifecycle;
+use crate::model::marks::Marks;
 use crate::model::object::ObjectId;
-use crate::model::selector::Selector;
 use crate::model::workload::template;
 use crate::removal::Survey;
 use crate::removal::in_use::{Holders, Rollout};
-use crate::source::desired::{DesiredStage, Objects};
-use crate::source::resolve::{Resolver, rough_id};
+use crate::source::desired::Desired;
 use crate::write::Terms;
 use crate::write::replicas::{is_autoscaler, scales};
 
 /// A former member may be unreadable until the run has repaired something, so planning gives up on it in time.
 const LONGEST_SURVEY: Duration = Duration::from_secs(30);
 
-/// The prune at the end of a run.
+/// The prune of a set at the end of a run, or that of a release at the end of its stage.
 #[derive(Clone)]
 pub struct Pruning {
-    /// Everything that the input names, applied or not.
-    pub listed: HashMap<ObjectId, Item>,
-    pub selector: Option<Selector>,
+    pub whose: Whose,
     pub lifecycle: Lifecycle,
     /// The most that may go. `None` if that can be known only at its turn.
     pub planned: Option<Steps>,
     pub may_have_work: bool,
 }
 
+impl Pruning {
+    pub fn unsurveyed(whose: Whose, lifecycle: Lifecycle) -> Self {
+        Self { whose, lifecycle, planned: None, may_have_work: true }
+    }
+}
+
 pub struct Pruner<'a> {
     planner: &'a Planner<'a>,
+    set: &'a Set,
     formers: Formers<'a>,
+    /// The releases that the set keeps although no stage has them.
+    spared: Vec<ObjectId>,
+    /// What is done about the dropped releases that stay installed.
+    staying: Staying,
     /// Those that are left for the end. `None` if they cannot be known yet.
     late: Option<Vec<Item>>,
     /// Those that go before or among the applies.
     early: Vec<Item>,
 }
 
+pub fn formers<'a>(planner: &Planner<'a>, whose: Whose, lifecycle: Lifecycle) -> Formers<'a> {
+    let listed = planner.listing.borrow().items().map(|(id, item)| (id.clone(), item.clone())).collect();
+    Formers { session: planner.session, set: planner.set, whose, lifecycle, listed }
+}
+
+/// Finds out what the prunes of the plan's releases may delete. Returns what is to be done once they have.
+pub async fn survey_releases(planner: &Planner<'_>, plan: &mut Plan, facts: &Facts) -> Result<Vec<Work>, Fatal> {
+    let (rollouts, mut doomed) = (rollouts(plan), Vec::new());
+    let prunes = plan
+        .foreseen_mut()
+        .into_iter()
+        .filter_map(|work| if let Work::Prune(pruning) = work { Some(pruning) } else { None });
+    let surveys = prunes.map(async |pruning| {
+        let formers = formers(planner, pruning.whose.clone(), pruning.lifecycle);
+        let survey = async { formers.survey(formers.read().await?, &[], &[], Holders::All, rollouts.clone()).await };
+        let survey = in_time(planner, Box::pin(survey)).await?;
+        pruning.planned = survey
+            .map(|survey| Steps::of_survey(survey, planner.settings.wait, planner.terms(pruning.lifecycle)))
+            .transpose()?;
+        Ok::<_, Fatal>(pruning.planned.iter().flat_map(|steps| steps.items.clone()).collect::<Vec<Item>>())
+    });
+    doomed.extend(try_join_all(surveys).await?.into_iter().flatten());
+    if doomed.is_empty() {
+        return Ok(Vec::new());
+    }
+    let unscaled = unscaled(plan, &Vec::from_iter(&doomed), facts)?.into_iter().filter(|steps| !steps.is_empty());
+    Ok(unscaled.map(|steps| Work::Steps(Box::new(steps))).collect())
+}
+
+/// Gives up on a reading that a review would wait for.
+async fn in_time<T>(
+    planner: &Planner<'_>,
+    reading: impl Future<Output = Result<T, Fatal>>,
+) -> Result<Option<T>, Fatal> {
+    if planner.is_reviewed() || planner.settings.prune == Prune::First {
+        return reading.await.map(Some);
+    }
+    let patience = LONGEST_SURVEY.min(planner.session.deadline.time_left() / 4);
+    // What keeps a prune from starting now may be gone when its turn comes.
+    Ok(timeout(patience, reading).await.ok().and_then(Result::ok))
+}
+
 impl<'a> Pruner<'a> {
-    pub fn new(planner: &'a Planner<'a>, set: &'a Set, lifecycle: Lifecycle) -> Self {
-        let selector = planner.resolver.selector.clone();
-        let formers = Formers { session: planner.session, set, selector, lifecycle, listed: HashMap::new() };
-        Self { planner, formers, late: None, early: Vec::new() }
-    }
-
-    /// Notes that the input has these, so that they are not pruned.
-    pub fn list<'i>(&mut self, items: impl IntoIterator<Item = &'i Item>) {
-        self.formers.listed.extend(items.into_iter().map(|item| (item.id.clone(), item.clone())));
-    }
-
-    pub async fn list_drafts(&mut self, drafts: &[Draft], resolver: &Resolver<'_>) -> Result<(), Fatal> {
-        for draft in drafts {
-            let stages: &[DesiredStage] = if let Draft::Deferred(stages) = draft { stages } else { &[] };
-            // A version that is not served yet is listed under one that is.
-            for document in stages.iter().flat_map(DesiredStage::documents) {
-                let id = rough_id(document, &resolver.namespace);
-                if let Some(resource) = resolver.any_version(&id).await? {
-                    self.list(&[Item::named(resource.clone(), resource.id(&id.namespace, &id.name))]);
-                }
-            }
-            if let Draft::Objects(_, resolved) = draft {
-                self.list(&resolved.bystanders);
-            }
-            self.list(draft.items().iter().filter(|item| item.role != Role::Remove));
-        }
-        Ok(())
-    }
-
-    /// Gives up on a reading that a review would wait for.
-    async fn in_time<T>(&self, reading: impl Future<Output = Result<T, Fatal>>) -> Result<Option<T>, Fatal> {
-        if self.planner.is_reviewed() || self.planner.settings.prune == Prune::First {
-            return reading.await.map(Some);
-        }
-        let patience = LONGEST_SURVEY.min(self.planner.session.deadline.time_left() / 4);
-        // What keeps a prune from starting now may be gone when its turn comes.
-        Ok(timeout(patience, reading).await.ok().and_then(Result::ok))
+    pub fn new(planner: &'a Planner<'a>, set: &'a Set, desired: &Desired) -> Self {
+        let formers = formers(planner, Whose::Set(planner.resolver.selector.clone(), Vec::new()), desired.lifecycle);
+        let spared = desired.spared_releases.clone();
+        Self { planner, set, formers, spared, staying: Staying::default(), late: None, early: Vec::new() }
     }
 
     /// Reads the former members, and returns those that go before or among the applies.
-    pub async fn find_formers(&mut self, drafts: &[Draft], is_unlocked: bool) -> Result<Option<Survey>, Fatal> {
+    pub async fn find_formers(
+        &mut self,
+        drafts: &[Draft],
+        listing: &mut Listing,
+        is_unlocked: bool,
+    ) -> Result<Option<Survey>, Fatal> {
+        self.formers.listed = listing.items().map(|(id, item)| (id.clone(), item.clone())).collect();
+        if let Whose::Set(None, dropped) = &mut self.formers.whose {
+            let mut listed = self.set.releases.all();
+            listed.retain(|release| !listing.has_release(&release.id()) && !self.spared.contains(&release.id()));
+            (*dropped, self.staying) =
+                Box::pin(dropped::sort_out(self.planner.session, self.set, listed, self.formers.lifecycle)).await?;
+            listing.dropped = dropped.iter().map(|release| release.id().clone()).collect();
+        }
         // A chart that has not been rendered may adopt members, and without the lock another run may add some.
-        let is_opaque = |draft: &Draft| match draft {
-            Draft::Deferred(stages) => stages.iter().any(|stage| matches!(stage.objects, Objects::Chart(_))),
-            draft => matches!(draft, Draft::Chart(_, _, None)),
-        };
-        let has_candidates = self.formers.may_exist();
-        if (has_candidates && drafts.iter().any(is_opaque)) || (is_unlocked && !self.planner.is_reviewed()) {
+        if (self.formers.may_exist() && !listing.is_complete() && !self.planner.is_reviewed())
+            || (is_unlocked && !self.planner.is_reviewed())
+        {
             return Ok(None);
         }
-        self.late = self.in_time(self.formers.read()).await?;
-        let (Some(late), [Draft::Objects(stage, resolved), rest @ ..]) = (&self.late, drafts) else { return Ok(None) };
-        let is_only_stage = stage.label.name.is_none() && stage.label.count <= 1 && rest.len() <= 1;
-        let candidates = early::choose(late, &resolved.items, self.planner.settings.prune == Prune::First);
+        self.late = in_time(self.planner, self.formers.read()).await?;
+        let (Some(late), [Draft::Objects(stage, resolved)]) = (&self.late, drafts) else { return Ok(None) };
+        let is_only_stage = stage.label.name.is_none() && stage.label.count <= 1;
+        let mut candidates = early::choose(late, &resolved.items, self.planner.settings.prune == Prune::First);
+        candidates.retain(|item| item.release.is_none());
         if !is_only_stage || candidates.is_empty() || self.formers.paused_workload().await?.is_some() {
             return Ok(None);
         }
@@ -121,14 +153,17 @@ impl<'a> Pruner<'a> {
 
     /// Whether the prune at the end has anything to look at.
     pub fn may_have_work(&self) -> bool {
-        self.late.as_ref().map_or_else(|| self.formers.may_exist(), |late| !late.is_empty())
+        self.late.as_ref().map_or_else(
+            || self.formers.may_exist(),
+            |late| !late.is_empty() || !self.formers.whose.dropped().is_empty(),
+        )
     }
 
     pub async fn add_to(mut self, plan: &mut Plan, facts: &Facts) -> Result<(), Fatal> {
         let may_have_work = self.may_have_work();
         let survey = match self.late.take() {
             Some(late) => {
-                self.in_time(self.formers.survey(late, &[], &self.early, Holders::All, rollouts(plan))).await?
+                in_time(self.planner, self.formers.survey(late, &[], &self.early, Holders::All, rollouts(plan))).await?
             }
             None => None,
         };
@@ -139,8 +174,10 @@ impl<'a> Pruner<'a> {
         let unscaled = unscaled(plan, &doomed, facts)?;
         let terms = self.planner.terms(self.formers.lifecycle);
         let planned = survey.map(|survey| Steps::of_survey(survey, self.planner.settings.wait, terms)).transpose()?;
-        let Formers { listed, selector, lifecycle, .. } = self.formers;
-        plan.push(None, Work::Prune(Box::new(Pruning { listed, selector, lifecycle, planned, may_have_work })));
+        let Formers { whose, lifecycle, .. } = self.formers;
+        plan.push(None, Work::Prune(Box::new(Pruning { whose, lifecycle, planned, may_have_work })));
+        plan.push_steps(None, Steps { notes: self.staying.notes, ..Steps::default() });
+        self.staying.leaving.into_iter().for_each(|release| plan.push_release(None, ReleaseWork::Leave(release)));
         unscaled.into_iter().for_each(|steps| plan.push_steps(None, steps));
         Ok(())
     }
@@ -176,12 +213,15 @@ fn unscaled(plan: &mut Plan, doomed: &[&Item], facts: &Facts) -> Result<Vec<Step
             && facts.live(&item.id).is_some_and(differs)
     };
     let mut all = Vec::new();
-    for steps in plan.steps_mut().filter(|steps| steps.chart.is_none()) {
-        let again = steps
-            .items
-            .iter_mut()
-            .filter(is_unscaled)
-            .map(|item| Item { reported: std::mem::take(&mut item.reported), ..item.clone() });
+    for steps in plan.own_steps_mut() {
+        let again = steps.items.iter_mut().filter(is_unscaled).map(|item| {
+            // An unchanged release writes nothing, but these are its replicas again.
+            let marks = Rc::new(Marks {
+                create_only: item.marks.create_only && item.release.is_none(),
+                ..(*item.marks).clone()
+            });
+            Item { reported: std::mem::take(&mut item.reported), marks, ..item.clone() }
+        });
         let terms = Terms { takes_replicas: true, ..steps.terms.clone() };
         let mut again = build::decided(Steps::unread(again.collect(), true, terms)?, facts, &HashSet::new());
         for entry in &mut again.entries {

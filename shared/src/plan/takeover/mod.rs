@@ -5,7 +5,7 @@ mod losses;
 use self::losses::Rendering;
 use super::{Plan, Planner, Prune};
 use crate::cluster::store::{observe, read_all};
-use crate::inventory::helm::{self, Revision};
+use crate::helm::{Chart, Records, Release};
 use crate::inventory::lookup::with_kinds;
 use crate::inventory::set::{Member, Set};
 use crate::model::error::Fatal;
@@ -18,8 +18,8 @@ use crate::model::reason::Reason;
 use crate::model::text::bullets;
 use crate::rules::{fields, membership};
 use crate::session::Session;
+use crate::source::chart::Manifests;
 use crate::source::desired::{Desired, Objects};
-use crate::source::helm::Release;
 use crate::source::resolve::rough_id;
 use crate::write::Inherited;
 
@@ -47,25 +47,17 @@ impl Takeover {
             message: format!("cannot take over the Helm release {name}: {}", fatal.message),
             ..fatal
         };
-        let records = helm::records(&session.api, namespace, name).await.map_err(unreadable)?;
-        let Some(newest) = records.last() else { return Ok(None) };
-        if helm::is_under_way(newest) {
-            return Err(unreadable(Fatal::failed(format!(
-                "it is {}\nLet helm finish. If none is running, delete that revision: kubectl delete {}",
-                helm::status(newest),
-                newest.id.as_arguments()
-            ))));
+        let records =
+            Records::read_when_free(session, &ObjectId::of_release(namespace, name)).await.map_err(unreadable)?;
+        if records.newest().is_none() {
+            return Ok(None);
         }
-        // After a failed upgrade, the objects of several revisions are live.
-        let since = records.iter().rposition(|record| matches!(helm::status(record), "deployed" | "uninstalled"));
-        let mut ids = Vec::new();
-        for record in &records[since.unwrap_or_default()..] {
-            let documents = Revision::read(&session.api, record)
-                .await
-                .and_then(|revision| revision.objects())
-                .map_err(unreadable)?;
-            ids.extend(documents.iter().map(|document| (rough_id(document, namespace), Member::default())));
+        let mut ids = Vec::from_iter(records.leftovers().into_iter().map(|id| (id, Member::default())));
+        for revision in Release::read(&session.api, &records).await.map_err(unreadable)?.present {
+            let manifests = Manifests::of_record(session, &records.id, &revision).await.map_err(unreadable)?;
+            ids.extend(manifests.objects.iter().map(|document| (rough_id(document, namespace), Member::default())));
         }
+        let records = records.all.into_iter().map(|record| record.0).collect();
         let named = with_kinds(session, set, ids).await?.into_iter();
         let named = named.map(|(item, _)| Item { id: item.resource.id(&item.id.namespace, &item.id.name), ..item });
         let named = crate::source::lookup::distinct(named.collect());
@@ -99,10 +91,10 @@ impl Takeover {
 
     /// Begins the takeover that the settings ask for, if there is such a release.
     pub async fn begin(planner: &Planner<'_>, desired: &Desired) -> Result<Option<Self>, Fatal> {
-        let Planner { session, settings, releases, .. } = *planner;
+        let Planner { session, settings, .. } = *planner;
         let (Some(name), Some(set)) = (&settings.take_over_helm, planner.set) else { return Ok(None) };
         let namespace = &set.parent.namespace;
-        let is_it = |release: &Release| release.release == *name && releases.namespace(release) == namespace;
+        let is_it = |chart: &Chart| chart.release_id(namespace) == ObjectId::of_release(namespace, name);
         if desired.stages.iter().any(|stage| matches!(&stage.objects, Objects::Chart(release) if is_it(release))) {
             return Err(Fatal::input(format!("a stage installs the Helm release {name}, so it cannot be taken over")));
         }

@@ -1,16 +1,15 @@
 //! `--rollback-on-failure`: what a failed run's log says was live before it becomes what is desired.
 
-mod chart;
+mod release;
 mod remedy;
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
-use self::chart::Abandoned;
-pub use self::chart::Deployed;
+use self::release::Return;
 use self::remedy::Reversal;
 use super::facts::Facts;
 use super::observe::Observer;
-use super::{Change, HelmWork, InventoryWork, Log, Plan, Planned, Steps, Work, build};
+use super::{Change, InventoryWork, Log, Plan, Planned, ReleaseWork, Steps, Work, build};
 use crate::inventory::set::Set;
 use crate::model::error::{Fatal, Why};
 use crate::model::item::{Item, Role};
@@ -23,9 +22,6 @@ use crate::rules::deletion::Intent;
 use crate::rules::restore;
 use crate::session::Session;
 use crate::source::Input;
-use crate::source::desired::{DesiredStage, Objects};
-use crate::source::helm::Release;
-use crate::source::helm::releases::Releases;
 use crate::source::manifest::Document;
 use crate::source::resolve::Resolver;
 use crate::write::Terms;
@@ -45,13 +41,11 @@ pub enum Undo {
         planned: Planned,
         /// The Jobs that have run, whose effects stay.
         jobs: Vec<ObjectId>,
-        /// Why Helm releases have to stay as they are.
-        left_releases: Vec<String>,
     },
 }
 
 pub struct Undoer<'a> {
-    pub releases: Releases<'a>,
+    pub session: &'a Session,
     pub set: Option<&'a Set>,
     pub log: &'a Log,
     /// The rollback hooks of the run's input, each with the place of its stage.
@@ -60,72 +54,106 @@ pub struct Undoer<'a> {
 
 impl Undoer<'_> {
     pub async fn plan(&self) -> Result<Undo, Fatal> {
-        let session = self.releases.session;
+        let session = self.session;
         let written =
             Vec::from_iter(self.log.writes().map(|change| change.item).filter(|item| item.role == Role::Apply));
         if let Some(item) = written.iter().find(|item| item.marks.point_of_no_return) {
             return Ok(Undo::Forbidden(item.id.clone()));
         }
-        let mut jobs = Vec::from_iter(
+        let jobs = Vec::from_iter(
             written.iter().filter(|item| restore::runs_once(&item.id, &item.body)).map(|item| item.id.clone()),
         );
-        let mut abandoned = BTreeMap::new();
-        for record in &self.log.releases {
-            let newest = Abandoned::read(self.releases, &record.release, record.deployed.as_ref()).await?;
-            if let Some(id) = newest.point_of_no_return(record.deployed.as_ref()) {
-                return Ok(Undo::Forbidden(id.clone()));
-            }
-            jobs.extend(newest.jobs().cloned());
-            abandoned.insert(record.stage, (record, newest));
+        let resolver = self.resolver();
+        let set_id = self.set.map(|set| set.id.as_str());
+        let mut returns = HashMap::new();
+        for changed in self.log.changed_releases() {
+            returns.insert(
+                changed.0.bookmark.release_id(),
+                Box::pin(Return::read(session, &resolver, changed, set_id)).await?,
+            );
         }
-
         let changes = self.log.changes();
         let readings = Readings::new(&session.api);
-        let resolver = self.resolver();
         let observer = Observer { session, store: &readings.store, set: None, is_patient: true };
-        let facts =
-            observer.facts(&[], &Vec::from_iter(changes.iter().map(|change| &change.item)), &[], &resolver).await?;
-        if let Some(why) = changes.iter().find_map(|change| facts.doubt(&change.item.id)) {
+        let whole = returns
+            .values()
+            .flatten()
+            .filter_map(|back| Some(back.objects.as_ref()?.iter().chain(&back.formers)))
+            .flatten();
+        let touched = Vec::from_iter(changes.iter().map(|change| &change.item).chain(whole));
+        let facts = observer.facts(&[], &touched, &[], &resolver).await?;
+        if let Some(why) = touched.iter().find_map(|item| facts.doubt(&item.id)) {
             return Err(why.clone().into());
         }
         let hooks = self.rollback_hooks().await?;
         let terms = Terms { recreate: Recreate::IfImmutable, ..Terms::of(session, Lifecycle::Undo, self.set) };
-        let mut builder =
-            UndoBuilder { plan: Plan::default(), facts: &facts, terms, unawaited: Vec::new(), made: Vec::new() };
+        let mut builder = UndoBuilder {
+            plan: Plan::default(),
+            facts: &facts,
+            terms,
+            unawaited: Vec::new(),
+            made: Vec::new(),
+            closing: Vec::new(),
+        };
         builder.plan.push_steps(None, Steps::of_hooks(&hooks, Moment::PreRollback, builder.terms.clone())?);
 
-        let mut left_releases = Vec::new();
-        let mut left = Vec::new();
-        let stages = by_stage(&changes, abandoned.keys().copied());
+        let parts = self.parts(&changes);
         // What a later stage has put back may become ready only once an earlier one is back too.
-        let earliest = stages.iter().rposition(|(place, changes)| {
-            abandoned.contains_key(place) || !changes.iter().all(|change| change.is_creation())
-        });
-        for (turn, (place, changes)) in stages.into_iter().enumerate() {
-            if let Some((record, newest)) = abandoned.get(&place) {
-                let stays = format!("the release {} is not rolled back", record.release.release);
-                match &record.deployed {
-                    None => session.events.warn(format!("{stays}: {FIRST_INSTALL}")),
-                    Some(deployed) => match chart::objection(session, self.set, &left, deployed, newest).await? {
-                        Some((id, why)) => left_releases.push(format!(
-                            "{stays}: helm would change {}, and {}",
-                            id.short(),
-                            why.message
-                        )),
-                        None => builder.add_release(&record.release, deployed, deployed.objects(session).await?),
-                    },
+        let earliest = parts.iter().rposition(|(_, changes)| !changes.iter().all(|change| change.is_creation()));
+        for (turn, (release, changes)) in parts.into_iter().enumerate() {
+            let back = release.as_ref().and_then(|release| returns.remove(release));
+            let terms = if release.is_some() { builder.terms.for_release() } else { builder.terms.clone() };
+            let reversal = match &back {
+                Some(Some(Return { objects: Some(objects), formers, .. })) => {
+                    Reversal::to_manifests(objects, formers, &facts)
                 }
+                _ => Reversal::of(&changes, &facts, &terms.manager, set_id),
+            };
+            match back {
+                Some(Some(back)) => builder.begin_release(back, &terms)?,
+                Some(None) => {
+                    let first = self
+                        .log
+                        .releases
+                        .iter()
+                        .map(|record| &record.bookmark)
+                        .find(|bookmark| Some(bookmark.release_id()) == release);
+                    builder.closing.extend(first.map(|first| {
+                        Work::Release(Box::new(ReleaseWork::Withdraw(first.release_id(), first.revision)))
+                    }));
+                }
+                None => {}
             }
-            let reversal = Reversal::of(&changes, &facts, &builder.terms.manager, self.set.map(|set| set.id.as_str()));
-            left.extend(reversal.left.iter().cloned());
-            builder.add_stage(reversal, Some(turn) == earliest && !abandoned.contains_key(&place))?;
+            builder.add_stage(reversal, terms, Some(turn) == earliest)?;
         }
         let plan = builder.finish(&hooks)?;
-        Ok(Undo::Planned { planned: Planned { plan, readings }, jobs, left_releases })
+        Ok(Undo::Planned { planned: Planned { plan, readings }, jobs })
+    }
+
+    /// The changes by stage and release, the last first. What the run did outside any stage counts as part of its
+    /// release's stage, or else of the stage before it.
+    fn parts<'c>(&self, changes: &'c [Change]) -> Vec<(Option<ObjectId>, Vec<&'c Change>)> {
+        let stages: HashMap<_, _> = self
+            .log
+            .releases
+            .iter()
+            .map(|record| (record.bookmark.release_id(), record.stage.or(Some(usize::MAX))))
+            .collect();
+        let changed = self.log.changed_releases().map(|(record, _)| record.bookmark.release_id());
+        let mut parts: BTreeMap<_, Vec<&Change>> =
+            changed.map(|release| ((stages[&release], Some(release)), Vec::new())).collect();
+        let mut current = None;
+        for change in changes {
+            current = change.stage.or(current);
+            let release = change.item.release.as_deref().cloned();
+            let stage = release.as_ref().and_then(|release| *stages.get(release)?).or(current);
+            parts.entry((stage, release)).or_default().push(change);
+        }
+        parts.into_iter().rev().map(|((_, release), changes)| (release, changes)).collect()
     }
 
     fn resolver(&self) -> Resolver<'_> {
-        let mut resolver = Resolver::new(self.releases.session, &Input::default(), Role::Apply);
+        let mut resolver = Resolver::new(self.session, &Input::default(), Role::Apply);
         resolver.keeps_rollback_hooks = true;
         resolver
     }
@@ -138,17 +166,6 @@ impl Undoer<'_> {
     }
 }
 
-/// The changes by stage, the last first. What the run did outside any stage counts as part of the stage before it.
-fn by_stage(changes: &[Change], releases: impl Iterator<Item = Option<usize>>) -> Vec<(Option<usize>, Vec<&Change>)> {
-    let mut stages: BTreeMap<Option<usize>, Vec<&Change>> = releases.map(|stage| (stage, Vec::new())).collect();
-    let mut current = None;
-    for change in changes {
-        current = change.stage.or(current);
-        stages.entry(current).or_default().push(change);
-    }
-    stages.into_iter().rev().collect()
-}
-
 /// Puts the phases of an undo in order. No I/O.
 struct UndoBuilder<'a> {
     plan: Plan,
@@ -158,6 +175,8 @@ struct UndoBuilder<'a> {
     unawaited: Vec<Item>,
     /// What the run created, stage by stage from the last.
     made: Vec<Vec<Item>>,
+    /// What ends the releases' revisions once all is back.
+    closing: Vec<Work>,
 }
 
 impl UndoBuilder<'_> {
@@ -167,28 +186,23 @@ impl UndoBuilder<'_> {
         }
     }
 
-    fn add_release(&mut self, release: &Release, deployed: &Deployed, objects: Vec<Item>) {
-        // Helm may be about to remove the operator that their finalizers need.
-        let resources =
-            self.made.iter_mut().flat_map(|made| made.extract_if(.., |item| item.resource.is_custom())).collect();
-        self.add_cleanup(resources);
-        self.plan.push(
-            None,
-            Work::Helm(Box::new(HelmWork::Rollback { release: release.clone(), deployed: deployed.clone() })),
-        );
-        self.unawaited.extend(objects);
+    fn begin_release(&mut self, back: Return, terms: &Terms) -> Result<(), Fatal> {
+        if let Some(listed) = back.unlisted {
+            self.plan.push_release(None, ReleaseWork::Join(listed));
+        }
+        let before = Steps::of_hooks(&back.hooks, Moment::PreRollback, terms.clone())?;
+        self.plan.push_steps(None, Steps { revision: Some(back.revising), ..before });
+        self.closing.push(Work::Steps(Box::new(Steps::of_hooks(&back.hooks, Moment::PostRollback, terms.clone())?)));
+        self.closing.push(Work::Release(Box::new(ReleaseWork::Conclude(back.rendered))));
+        Ok(())
     }
 
-    fn add_stage(
-        &mut self,
-        Reversal { stage, in_the_way, left, adopted, warnings }: Reversal,
-        wait: bool,
-    ) -> Result<(), Fatal> {
-        let DesiredStage { objects: Objects::Resolved(resolved), former, manager, .. } = stage else { return Ok(()) };
+    fn add_stage(&mut self, reversal: Reversal, terms: Terms, wait: bool) -> Result<(), Fatal> {
+        let Reversal { restored, former, in_the_way, left, adopted, warnings } = reversal;
         // What has to stay is known before anything is deleted, since it may need some of that.
         self.plan.push_steps(None, Steps { kept: left, terms: self.terms.clone(), ..Steps::default() });
         self.add_cleanup(in_the_way);
-        let steps = Steps { warnings, ..Steps::unread(resolved.items, wait, Terms { manager, ..self.terms.clone() })? };
+        let steps = Steps { warnings, ..Steps::unread(restored, wait, terms)? };
         let restored = steps.items.iter().filter(|_| !wait).map(|item| Item {
             role: Role::Observe,
             reported: false,
@@ -207,6 +221,9 @@ impl UndoBuilder<'_> {
     fn finish(mut self, hooks: &[Item]) -> Result<Plan, Fatal> {
         self.plan.push_steps(None, Steps::unread(std::mem::take(&mut self.unawaited), true, self.terms.clone())?);
         std::mem::take(&mut self.made).into_iter().for_each(|made| self.add_cleanup(made));
+        for work in self.closing {
+            self.plan.push(None, work);
+        }
         self.plan.push_steps(None, Steps::of_hooks(hooks, Moment::PostRollback, self.terms)?);
         self.plan.push(None, Work::Verify);
         Ok(self.plan)

@@ -14,10 +14,9 @@ use crate::model::origin::Origin;
 use crate::model::reason::Reason;
 use crate::plan::Change;
 use crate::plan::facts::Facts;
+use crate::plan::release::is_still_its;
 use crate::removal::in_use::can_be_used;
 use crate::rules::{drift, fields, membership, restore};
-use crate::source::desired::{DesiredStage, Label, Objects};
-use crate::source::resolve::Resolved;
 use crate::write::replicas::is_autoscaler;
 
 enum Remedy {
@@ -76,9 +75,11 @@ impl Change {
 }
 
 /// The way back from one stage.
+#[derive(Default)]
 pub struct Reversal {
-    /// What to put back, and what to delete once that is ready.
-    pub stage: DesiredStage,
+    pub restored: Vec<Item>,
+    /// What to delete once that is ready.
+    pub former: Vec<Item>,
     /// What the run made and has to go first.
     pub in_the_way: Vec<Item>,
     /// Each holds its live object, if it has one.
@@ -105,10 +106,7 @@ impl Reversal {
         for change in changes {
             let item = &change.item;
             let live = facts.live(&item.id);
-            let as_live = |live: &Rc<Value>| Item {
-                is_in_kept_stage: item.is_in_kept_stage,
-                ..Item::of_live(item.resource.clone(), live.clone())
-            };
+            let as_live = |live: &Rc<Value>| item.as_live(live.clone());
             let remedy = change.remedy(live, manager);
             if matches!(remedy, Remedy::RestoreUnscaled(_)) {
                 warnings.push(format!("{} keeps its replicas: {}", item.id, restore::SCALING_DELETES_CLAIMS));
@@ -129,9 +127,29 @@ impl Reversal {
                 }
             }
         }
-        let objects = Objects::Resolved(Resolved { items, ..Resolved::default() });
-        let stage = DesiredStage { label: Label::default(), keep: false, manager: manager.into(), objects, former };
-        Self { stage, in_the_way, left, adopted, warnings }
+        Self { restored: items, former, in_the_way, left, adopted, warnings }
+    }
+
+    /// The way back to a release's manifests, whatever has been written since.
+    pub fn to_manifests(objects: &[Item], formers: &[Item], facts: &Facts) -> Self {
+        let mut all = Self::default();
+        for item in objects {
+            let live = facts.live(&item.id);
+            if let Some(spared) = live.and_then(|live| restore::sparing_claims(&item.id, &item.body, live)) {
+                all.warnings.push(format!("{} keeps its replicas: {}", item.id, restore::SCALING_DELETES_CLAIMS));
+                all.restored.push(Item { body: Rc::new(spared), ..item.clone() });
+            } else if let Some(why) = restore::objection(&item.id, &item.body, live.map(Rc::as_ref)) {
+                let differing = live.filter(|live| !fields::needs_no_write(&item.body, live, fields::helm::MANAGER));
+                all.left.extend(differing.map(|live| (item.as_live(live.clone()), why)));
+            } else {
+                all.restored.push(item.clone());
+            }
+        }
+        let existing = formers.iter().filter_map(|item| {
+            Some(item.as_live(facts.live(&item.id).filter(|live| is_still_its(item, live))?.clone()))
+        });
+        all.former.extend(existing.map(|item| Item { role: Role::Remove, ..item }));
+        all
     }
 }
 
@@ -148,6 +166,7 @@ fn to_restore(item: &Item, manifest: Value, before: &Value) -> Item {
         marks: Rc::new(marks),
         role: Role::Apply,
         is_in_kept_stage: item.is_in_kept_stage,
+        release: item.release.clone(),
         ..Item::named(item.resource.clone(), item.id.clone())
     }
 }

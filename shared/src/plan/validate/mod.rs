@@ -13,7 +13,7 @@ use tokio::time::timeout;
 pub use self::reading::judge_by_reading;
 pub use self::rights::refuse_missing_rights;
 pub use self::server::decide;
-use super::{Action, Decision, Plan, Planned, Proof, Steps, When, Work};
+use super::{Action, Decision, Plan, Planned, Proof, Steps};
 use crate::cluster::patience;
 use crate::inventory::set::Set;
 use crate::model::api_error::ApiError;
@@ -32,8 +32,6 @@ const LONGEST_LOOK_AHEAD: Duration = Duration::from_secs(30);
 struct Earlier {
     /// Each with whether it exists now.
     writes: Vec<(Item, bool)>,
-    /// A Helm release, whose hooks and operators may do anything.
-    release: Option<String>,
 }
 
 impl Earlier {
@@ -63,21 +61,13 @@ pub async fn validate(session: &Session, set: Option<&Set>, planned: &mut Planne
     });
     let mut answers = join_all(asked).await.into_iter();
     let mut earlier = Earlier::default();
-    for phase in plan.phases.iter_mut().filter(|phase| phase.when == When::Succeeded) {
-        let is_chart = matches!(phase.work, Work::Helm(_));
-        let Some(steps) = phase.work.steps_mut() else {
-            earlier.release = earlier.release.or(is_chart.then(|| "of an earlier stage".into()));
-            continue;
-        };
+    for steps in plan.steps_mut() {
         let answers = answers.next().unwrap_or_default();
         let asked = Vec::from_iter(answers.iter().map(|(at, _)| *at));
         answers.into_iter().for_each(|(at, decision)| steps.entries[at].adopt(decision));
-        let release = steps.chart.as_ref().map(|chart| (chart.name.clone(), chart.may_prepare_the_ground()));
-        if let Some((name, true)) = &release {
-            earlier.release = Some(name.clone());
-        }
+
         defer_curable(session, steps, &asked, &earlier).await;
-        earlier.release = release.map(|(name, _)| name).or(earlier.release);
+        steps.settle();
         earlier.writes.extend(writes(steps).map(|(item, exists)| (item.clone(), exists)));
     }
 }
@@ -97,12 +87,8 @@ async fn ask(
     if open.is_empty() {
         return Vec::new();
     }
-    let batch = steps.batch(session, set.filter(|_| steps.chart.is_none()), readings);
-    join_all(
-        open.into_iter()
-            .map(async |at| (at, decide(batch.target(at), steps.chart.as_ref(), Some(patience::PREVIEW)).await)),
-    )
-    .await
+    let batch = steps.batch(session, set, readings);
+    join_all(open.into_iter().map(async |at| (at, decide(batch.target(at), Some(patience::PREVIEW)).await))).await
 }
 
 async fn defer_curable(session: &Session, steps: &mut Steps, asked: &[usize], earlier: &Earlier) {
@@ -131,8 +117,10 @@ fn cure(refused: &Item, failure: &Failure, steps: &Steps, earlier: &Earlier, adm
         writes(steps).map(|(item, exists)| Pending { item, exists, is_earlier: cure::goes_before(item, refused) });
     let staged = earlier.writes.iter().map(|(item, exists)| Pending { item, exists: *exists, is_earlier: true });
     let curer = staged.chain(own).find(|other| cure::could_cure(other, refused, answer, admission));
-    let by_release = || earlier.release.as_ref().map(|name| format!("the release {name} is installed"));
-    curer.map(|other| format!("{} is applied", other.item.id.short())).or_else(by_release)
+
+    curer
+        .map(|other| format!("{} is applied", other.item.id.short()))
+        .or_else(|| steps.doubt.clone().filter(|_| answer.is_some()))
 }
 
 /// Leaves to its turn each refusal that `may_pass`.

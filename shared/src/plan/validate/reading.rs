@@ -10,14 +10,13 @@ use crate::model::error::Why;
 use crate::model::failure::Failure;
 use crate::model::json::Json;
 use crate::model::object::ObjectId;
-use crate::model::reason::Reason;
-use crate::plan::{Action, Decision, Entry, Proof, Upgrade};
+use crate::plan::{Action, Decision, Entry, Proof};
 use crate::rules::fields::{self, Difference};
 use crate::write::replacement::{grounds_for_change, grounds_to_replace, permit_to_replace};
 use crate::write::{Target, check_keeps_fields, conflict};
 
 /// The forecast, with the refusals that can be known and a custom resource's defaults.
-pub async fn judge_by_reading(target: Target<'_>, entry: &Entry, chart: Option<&Upgrade>) -> Result<Decision, Why> {
+pub async fn judge_by_reading(target: Target<'_>, entry: &Entry) -> Result<Decision, Why> {
     let action = entry.forecast.action.clone();
     if let Some(live) = entry.before.as_ref().filter(|_| target.item.is_lasting_hook())
         && let Ok(Some(grounds)) = grounds_to_replace(target, live).await
@@ -37,14 +36,12 @@ pub async fn judge_by_reading(target: Target<'_>, entry: &Entry, chart: Option<&
     let verdict = match (&action, entry.forecast.frozen.clone()) {
         _ if target.item.is_hook() => grounds_to_replace(target, live).await.map(drop),
         (Action::Replace(grounds), _) => permit_to_replace(target, live, grounds).await.map(drop),
-        (_, Some(change)) if chart.is_some() => {
-            Err(Failure::new(Reason::Immutable, format!("cannot be updated: {}", change.description)))
-        }
+
         (_, Some(change)) => grounds_for_change(target, live, change, None).await.map(drop),
         (Action::Update, None) if let Err(failure) = check_keeps_fields(target.session, target.item, live).await => {
             Err(failure)
         }
-        (Action::Update, None) if chart.is_none() => check_owners(target, live, after),
+        (Action::Update, None) => check_owners(target, live, after),
         _ => Ok(()),
     };
     let proof = verdict.map_or_else(Proof::Refused, |()| Proof::Read);
@@ -54,15 +51,13 @@ pub async fn judge_by_reading(target: Target<'_>, entry: &Entry, chart: Option<&
 
 /// Refuses a new value for a field that only `--force-conflicts` may take.
 fn check_owners(target: Target<'_>, live: &Value, after: &Value) -> Result<(), Failure> {
-    let Target { terms, item, session, .. } = target;
+    let Target { terms, item, .. } = target;
+    let has_predecessor = terms.as_ours(item, live).is_some();
     let is_rival = |entry: &&Value| {
         let is_manual = fields::is_manual(entry.text("manager"), entry.text("operation") == "Update");
         let is_given_up = (terms.takes_replicas && entry.has("subresource"))
-            || (entry.text("manager") == fields::helm::MANAGER && terms.takes_from_helm(item, live));
-        !is_manual
-            && !is_given_up
-            && !fields::is_ours(entry, &terms.manager)
-            && !session.settings.writing.force_conflicts
+            || (has_predecessor && terms.is_predecessor(&item.id, entry.text("manager")));
+        !is_manual && !is_given_up && !fields::is_ours(entry, &terms.manager) && !terms.force_conflicts
     };
     let before = fields::comparable(live);
     let is_overwrite =

@@ -95,10 +95,7 @@ pub async fn refuse_missing_rights(api: &Api, plan: &mut Plan) {
     let answers = join_all(needed.iter().map(|right| is_denied(api, right))).await;
     let denied =
         BTreeSet::from_iter(needed.iter().zip(answers).filter(|(_, is_denied)| *is_denied).map(|(right, _)| right));
-    let entries = plan
-        .steps_mut()
-        .filter(|steps| steps.chart.is_none())
-        .flat_map(|steps| steps.items.iter().zip(&mut steps.entries));
+    let entries = plan.steps_mut().flat_map(|steps| steps.items.iter().zip(&mut steps.entries));
     let checks = entries.map(async |(item, entry)| {
         let mut lacking = Vec::new();
         for right in rights_for(item, entry).into_iter().filter(|right| denied.contains(right)) {

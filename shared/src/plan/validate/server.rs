@@ -13,13 +13,12 @@ use crate::model::event::Outcome;
 use crate::model::failure::Failure;
 use crate::model::item::Role;
 use crate::model::json::Json;
-use crate::plan::chart::try_as_helm;
-use crate::plan::{Action, Decision, Proof, Upgrade};
+use crate::plan::{Action, Decision, Proof};
 use crate::rules::order::admission::called_services;
 use crate::write::replacement::{
     Grounds, grounds_for_change, grounds_to_replace, prove_replaceable, prove_valid_as_new, prove_valid_without,
 };
-use crate::write::{Refusal, Target, Writer, check_keeps_fields};
+use crate::write::{Refusal, Target, Writer};
 
 fn validated(action: Action, before: Option<Rc<Value>>, after: Rc<Value>) -> Decision {
     Decision { action, proof: Proof::Validated, before, after: Some(after) }
@@ -73,10 +72,10 @@ async fn beyond_the_server(target: Target<'_>) -> Result<Option<Decision>, Failu
 }
 
 /// Asks the server, and changes nothing. With `patience`, a webhook that does not answer is not waited for.
-pub async fn decide(target: Target<'_>, chart: Option<&Upgrade>, patience: Option<Duration>) -> Decision {
+pub async fn decide(target: Target<'_>, patience: Option<Duration>) -> Decision {
     let item = target.item;
     let decided = match item.role {
-        Role::Apply => Box::pin(decide_write(target, chart, patience)).await,
+        Role::Apply => Box::pin(decide_write(target, patience)).await,
         Role::Remove if item.uid.is_some() => Box::pin(decide_deletion(target, patience)).await,
         _ => Ok(Decision { proof: Proof::Validated, ..Decision::of(item) }),
     };
@@ -97,25 +96,13 @@ async fn decide_deletion(target: Target<'_>, patience: Option<Duration>) -> Resu
     Ok(Decision { action, proof: Proof::Validated, ..Decision::of(item) })
 }
 
-async fn decide_write(
-    target: Target<'_>,
-    chart: Option<&Upgrade>,
-    patience: Option<Duration>,
-) -> Result<Decision, Failure> {
+async fn decide_write(target: Target<'_>, patience: Option<Duration>) -> Result<Decision, Failure> {
     let item = target.item;
     if let Some(decision) = beyond_the_server(target).await? {
         return Ok(decision);
     }
     let live = read_live(target).await?;
-    if let Some(upgrade) = chart {
-        if let Some(live) = &live {
-            Box::pin(check_keeps_fields(target.session, item, live)).await?;
-        }
-        return match Box::pin(try_as_helm(target, upgrade, live.clone(), patience)).await {
-            Ok(decision) => Ok(decision),
-            Err(error) => look_past(target, live, error, patience).await,
-        };
-    }
+
     let is_unfinished = target.batch.journal.carried(&item.id).await.is_some();
     let creation = || if is_unfinished { Action::Replace(Grounds::Unfinished) } else { Action::Create };
     if let Some(live) = live.as_ref().filter(|live| live.is_terminating()) {

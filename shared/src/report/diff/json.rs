@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::Review;
 use crate::model::object::ObjectId;
 use crate::model::pace::give_way;
-use crate::plan::diff::ObjectDiff;
+use crate::plan::diff::{Fate, ObjectDiff, ReleaseDiff};
 
 /// `more`, with the object's identity and without the keys that have nothing to say.
 fn about(id: &ObjectId, mut more: Value) -> Value {
@@ -64,6 +64,14 @@ pub(super) async fn object(Review { diff, context, is_validated }: &Review<'_>) 
         "kept": Vec::from_iter(kept),
         "addedByHand": Vec::from_iter(edits),
     });
+    let release = |ReleaseDiff { id, fate }: &ReleaseDiff| match fate {
+        Fate::Revised { revision, chart, version } => {
+            json!({"name": id.name, "namespace": id.namespace, "action": "revise", "revision": revision, "chart": chart, "version": version})
+        }
+        Fate::Uninstalled => json!({"name": id.name, "namespace": id.namespace, "action": "uninstall"}),
+        Fate::Unknown => json!({"name": id.name, "namespace": id.namespace, "action": "unknown"}),
+    };
+    object["releases"] = diff.releases.iter().map(release).collect();
     // The macro would copy them.
     object["changes"] = changes.into();
     object

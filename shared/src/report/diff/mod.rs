@@ -7,11 +7,10 @@ mod markdown;
 use serde_json::Value;
 
 use super::text::{Palette, Tone, escaped, escaped_json};
-use crate::plan::diff::{Diff, ObjectDiff, Verb};
-
 use crate::model::object::ObjectId;
 use crate::model::pace::give_way;
 use crate::model::text::{IN_PASSING, first_few};
+use crate::plan::diff::{Diff, Fate, ObjectDiff, ReleaseDiff, Verb};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
 pub enum Format {
@@ -83,7 +82,15 @@ impl Review<'_> {
             |verb: Verb| (entries.iter().filter(|entry| entry.verb == verb).count(), format!("to {}", verb.word()));
         let refused = (entries.iter().filter(|entry| entry.refusal.is_some()).count(), "refused".into());
         let edited = (if self.diff.is_strict { self.diff.hand_edits.len() } else { 0 }, "edited by hand".into());
-        let all = verbs.map(of_verb).into_iter().chain([refused, edited, (self.diff.unchanged, "unchanged".into())]);
+        // Where no object changes, only this shows why the exit code says that something does.
+        let is_all = entries.iter().all(|entry| entry.verb == Verb::Run);
+        let releases = (if is_all { self.diff.releases.len() } else { 0 }, "to record for Helm".into());
+        let all = verbs.map(of_verb).into_iter().chain([
+            releases,
+            refused,
+            edited,
+            (self.diff.unchanged, "unchanged".into()),
+        ]);
         let counts = all.filter(|(count, _)| *count > 0).map(|(count, what)| format!("{count} {what}"));
         Vec::from_iter((!self.diff.has_changes()).then(|| "No changes".to_owned()).into_iter().chain(counts)).join(", ")
     }
@@ -96,7 +103,17 @@ impl Review<'_> {
         });
         let retired =
             self.diff.retired.iter().map(|name| format!("the Helm release {name} is taken over, and its records go"));
-        retired.chain(kept).chain(edits).collect()
+        let releases = self.diff.releases.iter().map(|ReleaseDiff { id, fate }| {
+            let fate = match fate {
+                Fate::Revised { revision, chart, version } => {
+                    format!("gets revision {revision}, from {chart} {version}")
+                }
+                Fate::Uninstalled => "is uninstalled".into(),
+                Fate::Unknown => "is not validated until the stages before it have run, as its chart needs them".into(),
+            };
+            format!("the Helm release {} in namespace {} {fate}", id.name, id.namespace)
+        });
+        retired.chain(releases).chain(kept).chain(edits).collect()
     }
 
     async fn text(&self, with_diffs: bool, palette: Palette) -> String {

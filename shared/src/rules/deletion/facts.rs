@@ -43,11 +43,6 @@ pub struct Facts {
     pub successor_has_controller: bool,
 }
 
-/// Stands for a Helm release among the objects of a run.
-pub fn release_id(namespace: &str, name: &str) -> ObjectId {
-    ObjectId::new("helm.sh", "Release", namespace, name)
-}
-
 impl Scope {
     /// Notes that a live object stays.
     pub fn keep(&mut self, item: &Item) {
@@ -76,7 +71,7 @@ impl Scope {
         } else {
             fields::helm::release_of(body)
         };
-        match release.filter(|(namespace, name)| !self.listed.contains(&release_id(namespace, name))) {
+        match release.filter(|(namespace, name)| !self.listed.contains(&ObjectId::of_release(namespace, name))) {
             _ if is_another(SET_ID) => Some(format!("the set {}", id.name)),
             _ if is_another(PART_OF) => Some("members of another set".into()),
             Some((_, name)) => Some(format!("the Helm release {name}")),

@@ -8,7 +8,7 @@ use super::{Facts, Intent, Scope};
 use crate::model::error::Why;
 use crate::model::item::Item;
 use crate::model::json::Json;
-use crate::model::marks::{Keep, PART_OF, is_hook};
+use crate::model::marks::{Keep, PART_OF, RELEASE_NAME, is_hook};
 use crate::model::object::ObjectId;
 use crate::model::ownership::owner_id;
 use crate::model::reason::Reason;
@@ -62,7 +62,7 @@ impl Guard {
             Self::Marked => (Reason::KeepMark, case.marked()),
             Self::Permanent => (Reason::Permanent, case.permanent()),
             Self::ListedByOthers => (Reason::Shared, case.listed_by_others()),
-            Self::AdoptedByHelm => (Reason::InUse, case.adopted_by_helm()),
+            Self::AdoptedByHelm => (Reason::InUse, case.adopted_by_helm().filter(|_| case.object.release.is_none())),
             Self::Adopted => (Reason::HasController, case.adopted()),
             Self::Data => (Reason::DataLoss, case.data()),
             Self::HookData => (Reason::DataLoss, case.hook_data()),
@@ -121,7 +121,7 @@ impl Case<'_> {
 
     fn adopted_by_helm(&self) -> Option<String> {
         let live = &self.object.body;
-        let release = live.annotation(helm::RELEASE_NAME)?;
+        let release = live.annotation(RELEASE_NAME)?;
         let helms = live.items("metadata.managedFields").iter().filter(|entry| entry.text("manager") == helm::MANAGER);
         let joined =
             managers_of(live, &["metadata", "labels", PART_OF]).filter_map(|entry| entry.time("time")).max()?;
@@ -132,7 +132,11 @@ impl Case<'_> {
     fn adopted(&self) -> Option<String> {
         let Item { id, body, .. } = self.object;
         let owner = body.controller().filter(|owner| !self.is_going(owner, &id.namespace))?;
-        let is_applied = body.items("metadata.managedFields").iter().any(|entry| is_ours(entry, &self.scope.manager));
+        let is_ours = |entry: &Value| match self.object.release {
+            Some(_) => helm::is_helms(entry),
+            None => is_ours(entry, &self.scope.manager),
+        };
+        let is_applied = body.items("metadata.managedFields").iter().any(is_ours);
         if id.is_pod() && !is_applied {
             return None;
         }
@@ -142,7 +146,7 @@ impl Case<'_> {
             holders.filter(|entry| entry["fieldsV1"]["f:metadata"]["f:ownerReferences"].get(&field).is_some());
         // It may have been born with its controller, from the manifest or by admission.
         holders
-            .any(|entry| !is_ours(entry, &self.scope.manager))
+            .any(|entry| !is_ours(entry))
             .then(|| format!("{} {} has adopted it", owner.text("kind"), owner.text("name")))
     }
 
@@ -159,7 +163,7 @@ impl Case<'_> {
     }
 
     fn listed_by_others(&self) -> Option<String> {
-        let others = membership::other_sets(&self.object.body, self.scope.set.as_deref()?);
+        let others = membership::other_sets(&self.object.body, self.scope.set.as_deref().unwrap_or_default());
         (!others.is_empty()).then(|| format!("another set lists it ({})", others.join(", ")))
     }
 

@@ -7,7 +7,7 @@ mod tests;
 
 use std::rc::Rc;
 
-pub use self::facts::{Facts, Scope, release_id};
+pub use self::facts::{Facts, Scope};
 use self::guards::Guard;
 use crate::model::catalog::Resource;
 use crate::model::error::Why;

@@ -1,20 +1,33 @@
 //! What Helm leaves on an object, and how its fields become those of a former manager.
 
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
-use super::owners::{PATCH_MANAGER, entries, entries_patch, is_ours, takeover};
-use super::{Difference, comparable, differences};
+use super::managers_of;
+use super::owners::{PATCH_MANAGER, entries, entries_patch, is_apply_by, is_ours, takeover};
+use super::path::{is_keyed_by, steps};
 use crate::model::json::{self, Json};
-use crate::model::marks::LISTS;
+use crate::model::marks::{LISTS, RELEASE_NAME, RELEASE_NAMESPACE};
+use crate::model::object::ObjectId;
 
 /// Helm 3 updates under this name, and Helm 4 applies under it.
 pub const MANAGER: &str = "helm";
-pub const RELEASE_NAME: &str = "meta.helm.sh/release-name";
-pub const RELEASE_NAMESPACE: &str = "meta.helm.sh/release-namespace";
 
 /// The namespace and name of the release that an object says it is part of.
 pub fn release_of(live: &Value) -> Option<(&str, &str)> {
     live.annotation(RELEASE_NAMESPACE).zip(live.annotation(RELEASE_NAME))
+}
+
+/// Whether an object says that it is part of this release.
+pub fn is_of(live: &Value, release: &ObjectId) -> bool {
+    release_of(live) == Some((&release.namespace, &release.name))
+}
+
+/// Gives a manifest the marks by which Helm knows a release's objects.
+pub fn mark(manifest: &mut Value, release: &ObjectId) {
+    let metadata = &mut manifest["metadata"];
+    metadata["labels"]["app.kubernetes.io/managed-by"] = "Helm".into();
+    metadata["annotations"][RELEASE_NAME] = release.name.as_str().into();
+    metadata["annotations"][RELEASE_NAMESPACE] = release.namespace.as_str().into();
 }
 
 pub fn is_helms(entry: &Value) -> bool {
@@ -34,14 +47,65 @@ pub fn as_former(live: &Value) -> Value {
         if is_secret && let Some(Value::Object(keys)) = json::remove(entry, "fieldsV1", "f:stringData") {
             keys.into_iter().for_each(|(key, set)| entry["fieldsV1"]["f:data"][key] = set);
         }
-        if entry.text("operation") == "Apply" {
-            let tops = entry["fieldsV1"].as_object_mut().into_iter().flat_map(|set| set.values_mut());
-            tops.for_each(own_inner_maps);
-        }
-        entry["manager"] = PATCH_MANAGER.into();
-        entry["operation"] = "Update".into();
+        make_former(entry);
     }
     object
+}
+
+/// The object as if all that Helm wrote had been one apply of its `previous` manifests, or `None` if it is so already.
+///
+/// Helm 3 updates, and so owns even the defaults. Those are let go and not taken over, since a default that is filled in
+/// anew can differ, and restart Pods. Helm 4 applies `stringData`, which leaves a Secret's keys to nobody. `applier` is the
+/// manager under which the object was applied before it came into the chart.
+pub fn as_applied(live: &Value, previous: &[&Value], applier: Option<&str>) -> Option<Value> {
+    let is_update = |entry: &Value| is_helms(entry) && entry.text("operation") == "Update";
+    let is_earlier = |entry: &Value| is_update(entry) || applier.is_some_and(|applier| is_apply_by(entry, applier));
+    let keys =
+        previous.iter().filter(|previous| previous["kind"] == "Secret").flat_map(|previous| previous.entries("data"));
+    let unowned =
+        keys.filter(|(key, _)| live["data"].get(key).is_some() && managers_of(live, &["data", key]).next().is_none());
+    let unowned = Map::from_iter(unowned.map(|(key, _)| (format!("f:{key}"), json!({}))));
+    if unowned.is_empty() && !entries(live).iter().any(is_earlier) {
+        return None;
+    }
+
+    let mut all = entries(live).to_vec();
+    for entry in all.iter_mut().filter(|entry| is_earlier(entry)) {
+        if is_update(entry) && !previous.is_empty() {
+            keep_only(&mut entry["fieldsV1"], previous);
+        }
+        make_former(entry);
+    }
+    if !unowned.is_empty() {
+        all.push(json!({"manager": PATCH_MANAGER, "operation": "Update", "apiVersion": "v1", "fieldsType": "FieldsV1", "fieldsV1": {"f:data": unowned}}));
+    }
+    let mut object = live.clone();
+    object["metadata"]["managedFields"] = all.into();
+    Some(object)
+}
+
+/// Takes out of a set of fields what none of the manifests has.
+fn keep_only(set: &mut Value, manifests: &[&Value]) {
+    let Some(set) = set.as_object_mut() else { return };
+    set.retain(|step, inner| {
+        let wanted = Vec::from_iter(manifests.iter().filter_map(|manifest| match step.strip_prefix("f:") {
+            Some(name) => manifest.get(name),
+            None => manifest.as_array()?.iter().find(|item| is_keyed_by(item, step)),
+        }));
+        // Without its children, it would stand for the whole of a value.
+        let had_children = steps(inner).next().is_some();
+        keep_only(inner, &wanted);
+        step == "." || (!wanted.is_empty() && (!had_children || steps(inner).next().is_some()))
+    });
+}
+
+fn make_former(entry: &mut Value) {
+    if entry.text("operation") == "Apply" {
+        let tops = entry["fieldsV1"].as_object_mut().into_iter().flat_map(|set| set.values_mut());
+        tops.for_each(own_inner_maps);
+    }
+    entry["manager"] = PATCH_MANAGER.into();
+    entry["operation"] = "Update".into();
 }
 
 /// An update lists each map that it made, while an apply lists only what is in it, and means the same.
@@ -81,15 +145,4 @@ pub fn return_patch(live: &Value, before: &Value, manager: &str) -> Value {
         steps.push(json!({"op": "add", "path": "/metadata/annotations", "value": annotations}));
     }
     patch
-}
-
-/// The fields that someone else had set in `before`, and that Helm has since overwritten or removed.
-pub fn lost_edits(before: &Value, now: &Value) -> Vec<String> {
-    let is_lost = |field: &Difference<'_>| {
-        !field.before.is_null()
-            && field.path.managers(before).into_iter().any(|entry| entry.text("manager") != MANAGER)
-            && (field.after.is_null() || field.path.managers(now).into_iter().all(is_helms))
-    };
-    let (old, new) = (comparable(before), comparable(now));
-    differences(&old, &new).into_iter().filter(is_lost).map(|field| field.path.to_string()).collect()
 }

@@ -40,7 +40,7 @@ pub fn rewrite_digest(sent: &Value, answer: &Value, manager: &str) -> Option<Str
     let is_rewritten = sent.text("kind") != "Secret"
         && !is_as_sent
         && !has_null_element(sent)
-        && !differences(&comparable(answer), &predict(sent, answer, manager, None)).is_empty();
+        && !differences(&comparable(answer), &predict(sent, answer, manager)).is_empty();
     is_rewritten.then(|| digest(sent, answer))
 }
 

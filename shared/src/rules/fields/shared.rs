@@ -205,7 +205,7 @@ impl Search<'_> {
 
 /// The keys of a live Secret whose values an apply of `manifest` would change or remove.
 pub fn overwritten_keys(manifest: &Value, live: &Value, manager: &str) -> Vec<String> {
-    let after = super::predict(&beside_others(Cow::Borrowed(manifest), live, manager), live, manager, None);
+    let after = super::predict(&beside_others(Cow::Borrowed(manifest), live, manager), live, manager);
     let overwritten = live.entries("data").filter(|(key, value)| *value != "" && after["data"][key] != **value);
     overwritten.map(|(key, _)| key.clone()).collect()
 }

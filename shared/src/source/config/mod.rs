@@ -7,7 +7,7 @@ mod restarts;
 mod stale;
 pub(super) mod versions;
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
 
 use serde_json::Value;
@@ -29,36 +29,69 @@ use crate::source::stages::Stage;
 
 #[derive(Clone, Default)]
 pub struct Config {
-    /// The manifests of all stages, until the first stage needs what follows from them.
+    /// The manifests of the stages that are no charts, until the first plan needs what follows from them.
     unread: Option<Rc<Vec<Document>>>,
+    /// What matters here of all stages, with its versioned names. It is empty unless a flag or a mark asks for anything.
+    input: Vec<Item>,
+    /// What the stages so far have applied.
+    passed: HashSet<ObjectId>,
     versions: Versions,
     restarts: Restarts,
+}
+
+fn asks(body: &Value) -> bool {
+    [VERSIONED, RESTART_ON_CHANGE].iter().any(|key| body.annotation(key).is_some())
+}
+
+fn matters(id: &ObjectId, body: &Value, marks: &Marks) -> bool {
+    let is_of_interest = marks.versioned.is_some() || content::is_config(id) || restarts::can_roll(id, body);
+    is_of_interest && !marks.ignored && !body.name().is_empty()
 }
 
 impl Config {
     pub fn of(stages: &[Stage], restarts_all: bool) -> Self {
         let documents = || stages.iter().flat_map(Stage::documents);
-        let asks = |document: &Document| {
-            [VERSIONED, RESTART_ON_CHANGE].iter().any(|key| document.body.annotation(key).is_some())
-        };
-        let unread = (restarts_all || documents().any(asks)).then(|| Rc::new(documents().cloned().collect()));
+        let may_matter =
+            restarts_all || stages.iter().any(Stage::is_chart) || documents().any(|document| asks(&document.body));
+        let unread = may_matter.then(|| Rc::new(documents().cloned().collect()));
         Self { unread, restarts: Restarts::new(restarts_all), ..Self::default() }
     }
 
-    /// Reads what the names and the digests depend on. `used` has the highest version numbers that the set remembers.
+    /// Reads what the names and the digests depend on. `charts` are the objects that have just been rendered, and `used`
+    /// has the highest version numbers that the set remembers. It is done again for each stage that was deferred.
     pub async fn settle(
         &mut self,
         session: &Session,
         resolver: &Resolver<'_>,
+        charts: &[&Item],
         used: &HashMap<ObjectId, u64>,
     ) -> Result<(), Fatal> {
-        if let Some(documents) = self.unread.take() {
-            let mut input = sketch(resolver.clone(), &documents).await?;
-            self.versions = Versions::settle(session, &input, used).await?;
-            input = input.into_iter().flat_map(|item| self.versions.rewrite(item)).collect();
-            self.restarts.settle(session, &input).await?;
+        let bodies = self.unread.iter().flat_map(|all| all.iter()).map(|document| &document.body);
+        let is_asked = bodies.chain(charts.iter().map(|item| &*item.body)).any(asks);
+        self.restarts = Restarts::new(self.restarts.is_default);
+        if !is_asked && !self.restarts.is_default && !self.is_active() {
+            return Ok(());
         }
-        Ok(())
+        if let Some(documents) = self.unread.take() {
+            let input = sketch(resolver.clone(), &documents).await?;
+            self.versions = Versions::settle(session, &input, used).await?;
+            self.input = input.into_iter().flat_map(|item| self.versions.rewrite(item)).collect();
+        }
+        let rendered = Vec::from_iter(
+            charts.iter().filter(|item| matters(&item.id, &item.body, &item.marks)).map(|&item| item.clone()),
+        );
+        let renewed: HashSet<_> = rendered.iter().map(|item| &item.id).collect();
+        self.input.retain(|item| !renewed.contains(&item.id));
+        self.input.extend(rendered);
+        for item in self.input.iter_mut().filter(|item| self.passed.contains(&item.id)) {
+            item.role = Role::Observe;
+        }
+        self.restarts.settle(session, &self.input).await
+    }
+
+    /// Whether one stage's objects may depend on the content of another's.
+    pub fn is_active(&self) -> bool {
+        !self.input.is_empty()
     }
 
     /// Gives versioned objects, and the references to them, their names.
@@ -75,6 +108,17 @@ impl Config {
     /// Puts the digests on items whose timing is known. `live` gives a workload as it is in the cluster.
     pub fn stamp(&mut self, items: &mut [Item], live: &dyn Fn(&ObjectId) -> Option<Rc<Value>>) {
         self.restarts.stamp(items, live);
+        if self.is_active() {
+            self.passed.extend(items.iter().map(|item| item.id.clone()));
+        }
+    }
+
+    pub fn forget_postponed_since(&mut self, earlier: &Self) {
+        self.restarts.postponed.truncate(earlier.restarts.postponed.len());
+    }
+
+    pub fn postponed(&self) -> &[Item] {
+        &self.restarts.postponed
     }
 
     /// The workloads that came before their configuration, and are to be applied again now that it is written.
@@ -90,8 +134,7 @@ async fn sketch(mut resolver: Resolver<'_>, documents: &[Document]) -> Result<Ve
     let mut items = Vec::new();
     for document in documents {
         let (id, Ok(marks)) = (rough_id(document, &resolver.namespace), Marks::read(&document.body)) else { continue };
-        let matters = marks.versioned.is_some() || content::is_config(&id) || restarts::can_roll(&id, &document.body);
-        if !matters || marks.ignored || document.body.name().is_empty() {
+        if !matters(&id, &document.body, &marks) {
             continue;
         }
         let Some(resource) = resolver.any_version(&id).await? else { continue };
@@ -107,7 +150,7 @@ async fn sketch(mut resolver: Resolver<'_>, documents: &[Document]) -> Result<Ve
 }
 
 /// Sets an annotation of an object or a Pod template. What is no map is left for the server to refuse.
-fn annotate(object: &mut Value, key: &str, value: &str) {
+pub(super) fn annotate(object: &mut Value, key: &str, value: &str) {
     let levels = [&*object, object.at("metadata"), object.at("metadata.annotations")];
     if levels.iter().all(|level| level.is_object() || level.is_null()) {
         object["metadata"]["annotations"][key] = value.into();

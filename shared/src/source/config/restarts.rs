@@ -103,7 +103,7 @@ impl Restarts {
                 let entries = content::entries(&source.body).map(|(key, _)| (key, content::value(holder, key)));
                 let edition = digest(&json!(BTreeMap::from_iter(entries)));
                 let differs = |(key, wanted): (&String, &Value)| content::value(&live, key) != wanted;
-                let sent = fields::beside_others(Cow::Borrowed(&source.body), &live, &session.settings.writing.manager);
+                let sent = fields::beside_others(Cow::Borrowed(&source.body), &live, session.manager_of(source));
                 if is_applied && !live.is_null() && content::entries(&sent).any(differs) {
                     rewritten.push((&source.id, label_after(&live)));
                 }

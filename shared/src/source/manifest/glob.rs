@@ -1,5 +1,6 @@
-//! Go's file patterns, which differ from the shell's: `*` matches a leading dot, `**` is `*`, and `[^a]` negates.
+//! Finds the files that a pattern names.
 
+use crate::model::glob::matches;
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -9,7 +10,6 @@ pub fn expand(pattern: &Path) -> Vec<PathBuf> {
     for component in pattern.components() {
         let part = component.as_os_str().to_string_lossy();
         if part.contains(['*', '?', '[']) {
-            let part: Vec<char> = part.chars().collect();
             paths = paths.iter().flat_map(|directory| matching_entries(directory, &part)).collect();
         } else {
             paths.iter_mut().for_each(|path| path.push(component));
@@ -20,56 +20,11 @@ pub fn expand(pattern: &Path) -> Vec<PathBuf> {
     paths
 }
 
-fn matching_entries(directory: &Path, pattern: &[char]) -> Vec<PathBuf> {
+fn matching_entries(directory: &Path, pattern: &str) -> Vec<PathBuf> {
     let entries = fs::read_dir(Path::new(".").join(directory)).into_iter().flatten().flatten();
     entries
         .map(|entry| entry.file_name())
         .filter(|name| matches(pattern, &name.to_string_lossy()))
         .map(|name| directory.join(name))
         .collect()
-}
-
-fn matches(mut pattern: &[char], name: &str) -> bool {
-    let name: Vec<char> = name.chars().collect();
-    let mut at = 0;
-    // What follows the last star, and where in the name it was last tried.
-    let mut retry = None;
-    loop {
-        if let ['*', rest @ ..] = pattern {
-            (pattern, retry) = (rest, Some((rest, at)));
-        } else if at == name.len() {
-            return pattern.is_empty();
-        } else if let Some(rest) = step(pattern, name[at]) {
-            (pattern, at) = (rest, at + 1);
-        } else if let Some((rest, tried)) = retry {
-            (pattern, at, retry) = (rest, tried + 1, Some((rest, tried + 1)));
-        } else {
-            return false;
-        }
-    }
-}
-
-/// The rest of the pattern, if its first term matches `letter`.
-fn step(pattern: &[char], letter: char) -> Option<&[char]> {
-    match pattern {
-        [] => None,
-        ['?', rest @ ..] => Some(rest),
-        ['[', '^', class @ ..] => in_class(class, letter).and_then(|(inside, rest)| (!inside).then_some(rest)),
-        ['[', class @ ..] => in_class(class, letter).and_then(|(inside, rest)| inside.then_some(rest)),
-        ['\\', literal, rest @ ..] | [literal, rest @ ..] => (*literal == letter).then_some(rest),
-    }
-}
-
-fn in_class(mut class: &[char], letter: char) -> Option<(bool, &[char])> {
-    let mut inside = false;
-    loop {
-        let (range, rest) = match class {
-            [] => return None,
-            [']', rest @ ..] => return Some((inside, rest)),
-            [low, '-', high, rest @ ..] => (*low..=*high, rest),
-            ['\\', single, rest @ ..] | [single, rest @ ..] => (*single..=*single, rest),
-        };
-        inside |= range.contains(&letter);
-        class = rest;
-    }
 }

@@ -1,5 +1,6 @@
 //! Getting the bytes of every source, in a way that an interrupt or a deadline can abandon.
 
+use crate::model::pace::on_thread;
 use std::io::{self, BufRead};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -125,13 +126,4 @@ async fn read_stdin(limit: usize, notify: &dyn Fn(&str)) -> Result<Vec<u8>, Fata
         notify("reading stdin");
     }
     reading.await
-}
-
-/// Starts `work` at once. The runtime would wait for one of its own blocking tasks on exit, but not for this thread.
-pub(super) fn on_thread<T: Send + 'static>(
-    work: impl FnOnce() -> Result<T, Fatal> + Send + 'static,
-) -> impl Future<Output = Result<T, Fatal>> {
-    let (sender, receiver) = oneshot::channel();
-    std::thread::spawn(move || drop(sender.send(work())));
-    async { receiver.await.unwrap_or_else(|_| Err(Fatal::failed("reading the input stopped unexpectedly"))) }
 }

@@ -2,6 +2,7 @@
 //!
 //! Fields are read one by one because serde's type errors quote the value, and Helm values may be secret.
 
+use crate::helm::{self, Args, Chart};
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -18,8 +19,6 @@ use crate::model::error::Fatal;
 use crate::model::limits::{Budget, MAX_BYTES};
 use crate::model::origin::Origin;
 use crate::model::yaml;
-use crate::source::helm::Release;
-use crate::source::helm_args::HelmArgs;
 
 pub const STAGE_KEYS: [&str; 6] = ["name", "keep", "timeout", "files", "kustomize", "helm"];
 pub const HELM_KEYS: [&str; 8] = ["release", "chart", "namespace", "repo", "version", "values", "set", "args"];
@@ -36,7 +35,7 @@ pub struct Stage {
 #[derive(Clone, Debug)]
 pub enum StageContent {
     Sources(Vec<Source>),
-    Helm(Release),
+    Chart(Chart),
 }
 
 /// `given` is each `--var`.
@@ -124,7 +123,7 @@ fn stage(number: usize, field: &Field) -> Result<Stage, Fatal> {
         }
         [false, false, true] => {
             let release = release(&helm)?;
-            (format!("helm {}", release.release), StageContent::Helm(release))
+            (format!("helm {}", release.release), StageContent::Chart(release))
         }
         _ => return Err(field.error("a stage needs exactly one of files, kustomize and helm")),
     };
@@ -145,11 +144,12 @@ fn timeout(field: &Field) -> Result<Option<Duration>, Fatal> {
     Ok(limit)
 }
 
-fn helm_args(field: &Field) -> Result<HelmArgs, Fatal> {
-    let mut args = HelmArgs::default();
+fn helm_args(field: &Field) -> Result<Args, Fatal> {
+    let mut args = Args::default();
     for word in field.list()? {
         args.push(&word.text()?).map_err(|problem| word.error(problem))?;
     }
+    args.options().map_err(|problem| field.error(problem))?;
     Ok(args)
 }
 
@@ -163,16 +163,16 @@ fn file(field: &Field) -> Result<Source, Fatal> {
     Ok(Source::Path { path, recursive: false })
 }
 
-fn release(helm: &Field) -> Result<Release, Fatal> {
+fn release(helm: &Field) -> Result<Chart, Fatal> {
     helm.allow_keys(&HELM_KEYS)?;
     let repo = helm.get("repo").optional_text()?;
     let values_file = |field: &Field| match field.text()? {
         url if url.contains("://") => Ok(url),
         _ => Ok(field.existing()?.to_string_lossy().into_owned()),
     };
-    Ok(Release {
+    Ok(Chart {
         release: release_name(&helm.get("release"))?,
-        chart: if repo.is_some() { helm.get("chart").text()? } else { chart(&helm.get("chart"))? },
+        reference: if repo.is_some() { helm.get("chart").text()? } else { chart(&helm.get("chart"))? },
         namespace: helm.get("namespace").optional_text()?,
         repo,
         version: helm.get("version").optional_text()?,
@@ -184,33 +184,12 @@ fn release(helm: &Field) -> Result<Release, Fatal> {
 
 fn release_name(field: &Field) -> Result<String, Fatal> {
     let name = field.text()?;
-    let is_label = |part: &str| {
-        let is_allowed = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-';
-        !part.is_empty() && part.trim_matches('-') == part && part.chars().all(is_allowed)
-    };
-    if name.len() <= 53 && name.split('.').all(is_label) {
-        return Ok(name);
-    }
-    Err(field.error("Helm takes as a release's name up to 53 lower-case letters and digits, with - or . between them"))
+    helm::check_release_name(&name).map_err(|problem| field.error(problem))?;
+    Ok(name)
 }
 
-/// `charts/db` may be a directory or a chart of the repository `charts`. As for Helm, it is a path if that exists.
 fn chart(field: &Field) -> Result<String, Fatal> {
-    let text = field.text()?;
-    let is_path = text.starts_with('.')
-        || text.ends_with(".tgz")
-        || text.matches('/').count() != 1
-        || Path::new(&text).has_root()
-        || field.directory.join(&text).exists();
-    if !is_path || text.contains("://") {
-        return Ok(text);
-    }
-    match field.existing()? {
-        path if path.is_dir() && !path.join("Chart.yaml").exists() => {
-            Err(field.error(format!("{} has no Chart.yaml", path.display())))
-        }
-        path => Ok(path.to_string_lossy().into_owned()),
-    }
+    helm::locate(&field.text()?, field.directory).map_err(|problem| field.error(problem))
 }
 
 /// A value of the file, null if absent, that knows its place.

@@ -1,11 +1,11 @@
 //! A file of YAML or JSON that holds no manifests, read within the same limits.
 
+use crate::model::pace::on_thread;
 use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
 use super::files;
-use super::source::on_thread;
 use super::stream::Stream;
 use crate::model::encoding::Decoded;
 use crate::model::error::Fatal;

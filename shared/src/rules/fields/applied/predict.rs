@@ -9,8 +9,8 @@ use crate::model::marks::PART_OF;
 use crate::model::object::split_api_version;
 use crate::rules::fields::{comparable, empty_parents, merge, without};
 
-/// The content of `live` after `manifest` is applied. With the `previous` manifest, only what that has can be dropped.
-pub fn predict(manifest: &Value, live: &Value, manager: &str, previous: Option<&Value>) -> Value {
+/// The content of `live` after `manifest` is applied.
+pub fn predict(manifest: &Value, live: &Value, manager: &str) -> Value {
     let held = comparable(live);
     if is_applied(manifest, live, manager) {
         return held;
@@ -18,7 +18,7 @@ pub fn predict(manifest: &Value, live: &Value, manager: &str, previous: Option<&
     let merged = without(&merge(manifest, live, manager).object, &empty_parents(manifest, live, manager));
     let built_in = !is_custom_group(split_api_version(manifest.text("apiVersion")).0);
     let mut walk = Walk { built_in, path: Vec::new() };
-    let mut predicted = comparable(&walk.stored(&merged, Sources { manifest, live, previous }));
+    let mut predicted = comparable(&walk.stored(&merged, Sources { manifest, live }));
     if let Some(set) = held.label(PART_OF) {
         predicted["metadata"]["labels"][PART_OF] = set.into();
     }
@@ -53,21 +53,15 @@ pub fn fill_defaults(value: &mut Value, schema: &Value) {
 struct Sources<'a> {
     manifest: &'a Value,
     live: &'a Value,
-    previous: Option<&'a Value>,
 }
 
 impl Sources<'_> {
     fn field(self, name: &str) -> Self {
-        Self {
-            manifest: &self.manifest[name],
-            live: &self.live[name],
-            previous: self.previous.map(|previous| &previous[name]),
-        }
+        Self { manifest: &self.manifest[name], live: &self.live[name] }
     }
 
     fn item(self, item: &Value, at: usize) -> Self {
-        let previous = self.previous.map(|list| counterpart(list, item, at));
-        Self { manifest: &self.manifest[at], live: counterpart(self.live, item, at), previous }
+        Self { manifest: &self.manifest[at], live: counterpart(self.live, item, at) }
     }
 }
 
@@ -112,9 +106,8 @@ impl<'a> Walk<'a> {
                 }
                 let parent = self.path.last().copied().unwrap_or_default();
                 for (name, held) in sources.live.as_object().into_iter().flatten() {
-                    let was_never_set = sources.previous.is_some_and(|previous| previous[name].is_null());
                     let comes_back = || self.built_in && is_filled_in(parent, name, held, sources.live);
-                    if !fields.contains_key(name) && (was_never_set || comes_back()) {
+                    if !fields.contains_key(name) && comes_back() {
                         stored.insert(name.clone(), held.clone());
                     }
                 }

@@ -25,16 +25,16 @@ fn stages_are_read_in_order_with_paths_relative_to_their_file() {
         names,
         [("1 (ns.json and 1 more)", true), ("2 (helm db)", false), ("app", false), ("4 (helm cache)", false)]
     );
-    use StageContent::{Helm, Sources};
+    use StageContent::{Chart, Sources};
     let contents: Vec<_> = stages.into_iter().map(|stage| stage.content).collect();
-    let [Sources(files), Helm(db), Sources(app), Helm(cache)] = &contents[..] else { panic!("{contents:?}") };
+    let [Sources(files), Chart(db), Sources(app), Chart(cache)] = &contents[..] else { panic!("{contents:?}") };
     let url = Source::Url("https://example.org/crds.yaml".into());
     assert_eq!(files, &[Source::Path { path: inside("ns.json"), recursive: false }, url]);
     assert_eq!(app, &[Source::Kustomize(inside("prod"))]);
-    assert_eq!(db.chart, inside("charts/db").to_str().unwrap());
+    assert_eq!(db.reference, inside("charts/db").to_str().unwrap());
     assert_eq!(db.values, [inside("db.yaml").to_str().unwrap()]);
     assert_eq!(Value::Object(db.set.clone()), json!({"replicas": 2}));
-    assert_eq!((&*cache.chart, cache.version.as_deref()), ("stable/cache", Some("1.10")));
+    assert_eq!((&*cache.reference, cache.version.as_deref()), ("stable/cache", Some("1.10")));
 }
 
 #[test]

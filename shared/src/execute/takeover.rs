@@ -5,15 +5,16 @@ use std::rc::Rc;
 use futures::future::try_join_all;
 use serde_json::Value;
 
+use crate::cluster::Request;
 use crate::cluster::store::{observe, read_all};
-use crate::cluster::{DeleteOptions, Request};
+use crate::helm::Records;
+use crate::inventory::backup;
 use crate::inventory::set::Set;
-use crate::inventory::{backup, helm};
 use crate::model::error::Fatal;
 use crate::model::item::Item;
 use crate::model::json::Json;
+use crate::model::object::ObjectId;
 use crate::plan::takeover::Takeover;
-use crate::rules::deletion::{Facts, Intent, Scope, may_delete};
 use crate::rules::fields;
 use crate::session::Session;
 
@@ -23,12 +24,14 @@ pub async fn retire(
     Takeover { name, records, objects, .. }: &Takeover,
 ) -> Result<(), Fatal> {
     let (api, namespace) = (&session.api, &set.parent.namespace);
-    let newest = |records: &[Item]| records.last().map(|record| record.id.clone());
-    if newest(&helm::records(api, namespace, name).await?) != newest(records) {
+    let release = ObjectId::of_release(namespace, name);
+    if Records::read(api, &release).await?.newest().map(|record| &record.0.id)
+        != records.last().map(|record| &record.id)
+    {
         return Err(Fatal::failed(format!("helm has changed the release {name} during its takeover; run again")));
     }
     set.confirm_lock().await?;
-    set.releases.forget(namespace, name);
+    set.releases.forget(&release);
     set.save().await?;
     let lives = read_all(&observe(&session.api, objects), objects, false).await?;
     try_join_all(objects.iter().zip(lives).map(|(object, live)| free_from_helm(session, set, object, live))).await?;
@@ -42,13 +45,9 @@ pub async fn retire(
     }
     // Oldest first, so that what a kill leaves is still a release.
     for record in records {
-        let permit = may_delete(Intent::Bookkeeping, record, &Scope::default(), &Facts::default());
-        match api.send(&Request::delete(&permit.map_err(|objection| objection.why)?, DeleteOptions::default())).await {
-            Err(error) if !error.is_absent() => {
-                return Err(Fatal::failed(format!("cannot remove Helm's record {}: {error}", record.id)));
-            }
-            _ => {}
-        }
+        api.delete_own(record)
+            .await
+            .map_err(|error| Fatal::failed(format!("cannot remove Helm's record {}: {error}", record.id)))?;
     }
     let backups = directory.map(|directory| format!("; its records are saved in {directory}")).unwrap_or_default();
     session.events.note(format!("the Helm release {name} is now the set {}{backups}", set.parent.name));

@@ -1,11 +1,14 @@
 //! Turns a revision of a set's history into what is desired, without what must not be put back.
 
+mod releases;
+
 use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
 
 use futures::future::join_all;
 use serde_json::Value;
 
+use self::releases::Releases;
 use crate::cluster::store::{observe, read_all};
 use crate::inventory::history::{Ending, Revision, Snapshot};
 use crate::inventory::set::Set;
@@ -22,7 +25,7 @@ use crate::model::reason::Reason;
 use crate::rules::{fields, restore};
 use crate::session::Session;
 use crate::source::Input;
-use crate::source::desired::Desired;
+use crate::source::desired::{Desired, Objects};
 use crate::source::manifest::Document;
 use crate::source::resolve::Resolver;
 use crate::source::stages::{Content, Stage};
@@ -38,7 +41,10 @@ pub struct Rollback {
     pub adopted: Vec<Item>,
     /// Why the rollback hooks that are due cannot be run.
     pub lost_hooks: Option<String>,
+    /// Why Helm releases stay as they are.
+    pub unrestored: Vec<String>,
     stages: Vec<Stage>,
+    releases: Releases,
 }
 
 /// A revision's manifests. In the first format, those of the members that its input did not name are in earlier ones.
@@ -83,7 +89,10 @@ impl Rollback {
             )));
         }
         let since = history.since(target.number).cloned().collect();
+        let releases = Box::pin(Releases::read(session, set, target, &snapshot)).await?;
         let mut rollback = Self {
+            unrestored: releases.unrestored.clone(),
+            releases,
             target: target.clone(),
             since,
             snapshot,
@@ -101,20 +110,27 @@ impl Rollback {
     }
 
     pub fn desired(&mut self, wait: bool) -> Desired {
-        self.stages.retain(|stage| !stage.documents().is_empty());
+        let mut desired = Desired::of(std::mem::take(&mut self.stages));
+        self.releases.place(&mut desired.stages, &self.snapshot, &self.aside);
+        desired.stages.retain(|stage| !matches!(&stage.objects, Objects::Documents(documents) if documents.is_empty()));
+        let count = desired.stages.len();
+        for (index, stage) in desired.stages.iter_mut().enumerate() {
+            (stage.label.index, stage.label.count) = (index, count);
+        }
         let spared = self.aside.iter().map(|(item, ..)| item.clone()).collect();
         Desired {
             lifecycle: Lifecycle::Rollback,
             wait,
             spared,
-            ..Desired::of(std::mem::take(&mut self.stages), &self.snapshot.field_manager)
+            spared_releases: self.releases.spared.clone(),
+            ..desired
         }
     }
 
     /// A CRD is never reverted, so a manifest of a version that it has dropped cannot be applied again.
     async fn set_aside_unserved(&mut self, session: &Session) -> Result<HashSet<ObjectId>, Fatal> {
         let mut unserved = HashSet::new();
-        for manifest in self.snapshot.manifests() {
+        for manifest in self.snapshot.manifests().chain(self.releases.objects.iter().map(|item| &item.body)) {
             let id = Snapshot::id_of(manifest);
             let api_version = manifest.text("apiVersion");
             if catalog::stable(&id.group, &id.kind).is_some_and(|resource| resource.api_version() == api_version) {
@@ -155,8 +171,11 @@ impl Rollback {
                 .items("metadata.managedFields")
                 .iter()
                 .any(|entry| fields::is_ours(entry, &self.snapshot.field_manager));
+            let has_moved = fields::helm::release_of(live)
+                .is_some_and(|(namespace, name)| set.releases.get(&ObjectId::of_release(namespace, name)).is_some());
             !live.is_terminating()
                 && !set.has_marked(live)
+                && !has_moved
                 && (!has_our_fields || live.time("metadata.creationTimestamp") > then)
         };
         let lives = read_all(&observe(&session.api, &items), &items, false).await?;
@@ -177,14 +196,15 @@ impl Rollback {
                 && (id.holds_data() || id.is_stateful_set() || restore::runs_once(&id, manifest))
         };
         let delicate = Vec::from_iter(self.snapshot.manifests().filter(is_delicate).cloned());
-        let items = Resolver::new(session, &Input::default(), Role::Apply)
+        let mut items = Resolver::new(session, &Input::default(), Role::Apply)
             .resolve(documents(&delicate, &self.target))
             .await?
             .items;
-        let manager = &self.snapshot.field_manager;
+        items.extend(self.releases.objects.iter().filter(|item| is_delicate(&&item.body)).cloned());
         let mut unscaled = HashMap::new();
         for (item, live) in items.iter().zip(read_all(&observe(&session.api, &items), &items, false).await?) {
             let live = live.filter(|live| !live.is_terminating());
+            let manager = session.manager_of(item);
             let why = match live
                 .as_deref()
                 .and_then(|live| Some((live, restore::sparing_claims(&item.id, &item.body, live)?)))
@@ -218,6 +238,7 @@ impl Rollback {
                 content: Content::Documents(documents),
             });
         }
+        self.releases.unscaled = unscaled;
         Ok(())
     }
 
@@ -296,15 +317,21 @@ impl Rollback {
             Ok(snapshot) => snapshot.stages,
             Err(fatal) => return self.lost_hooks = Some(fatal.message),
         };
-        for stored in stages {
+        for stored in stages.into_iter().filter(|stored| stored.release.is_none()) {
             let name = stored.name.clone().unwrap_or_default();
             let is_changed =
                 left().any(|revision| revision.changed_stages.as_ref().is_none_or(|stages| stages.contains(&name)));
-            let at = self
-                .stages
-                .iter()
-                .rposition(|stage| stage.name == stored.name)
-                .unwrap_or(self.stages.len().saturating_sub(1));
+            let at = self.stages.iter().rposition(|stage| stage.name == stored.name);
+            let is_chart = |at: &usize| self.snapshot.stages.get(*at).is_some_and(|stage| stage.release.is_some());
+            let at = at.or(self.stages.len().checked_sub(1)).filter(|at| !is_chart(at)).unwrap_or_else(|| {
+                self.stages.push(Stage {
+                    name: stored.name.clone(),
+                    keep: false,
+                    timeout: None,
+                    content: Content::Documents(Vec::new()),
+                });
+                self.stages.len() - 1
+            });
             if let Some(Stage { content: Content::Documents(own), .. }) = self.stages.get_mut(at).filter(|_| is_changed)
             {
                 // Where the revision has the hook itself, it is that content which is to come back.

@@ -1,0 +1,52 @@
+//! Which live objects a Helm release may write, and whose fields on them are its own.
+
+use std::collections::HashMap;
+use std::rc::Rc;
+
+use serde_json::Value;
+
+use crate::model::failure::Failure;
+use crate::model::item::Item;
+use crate::model::json::Json;
+use crate::model::object::ObjectId;
+use crate::model::reason::Reason;
+use crate::rules::fields::helm;
+
+pub struct Tenure {
+    pub release: ObjectId,
+    /// The manifests that its objects and hooks have in its present revisions.
+    pub previous: HashMap<ObjectId, Vec<Rc<Value>>>,
+    /// It may take any object.
+    pub takes_ownership: bool,
+    /// The field manager of the run's other stages.
+    pub applier: String,
+}
+
+impl Tenure {
+    pub(super) fn as_ours(&self, item: &Item, live: &Value, has_moved: bool) -> Option<Value> {
+        let previous = Vec::from_iter(self.previous.get(&item.id).into_iter().flatten().map(Rc::as_ref));
+        helm::as_applied(live, &previous, has_moved.then_some(&self.applier))
+    }
+
+    /// Refuses what Helm refuses: an object that exists and does not say that it is the release's.
+    pub(super) fn check_owner(&self, item: &Item, live: &Value) -> Result<(), Failure> {
+        let owner = helm::release_of(live);
+        // Helm has marked objects only since 3.2, and a backup tool may have restored the release into this namespace.
+        let was_ours = self.previous.contains_key(&item.id)
+            && owner.is_none_or(|(_, name)| name == self.release.name && item.id.namespace == self.release.namespace);
+        if helm::is_of(live, &self.release)
+            || was_ours
+            || self.takes_ownership
+            || item.is_hook()
+            || live.is_terminating()
+        {
+            return Ok(());
+        }
+        let message = match owner {
+            Some((namespace, name)) => format!("it belongs to the Helm release {name} in namespace {namespace}"),
+            None => format!("it exists, and is not part of the Helm release {}", self.release.name),
+        };
+        Err(Failure::new(Reason::Conflict, message)
+            .advise("To make it the release's, give the chart the argument --take-ownership."))
+    }
+}
