@@ -187,7 +187,9 @@ pub fn hold_to(plan: &mut Plan, reviewed: Option<&Plan>) {
                     entry.proof = Proof::Refused(Failure::from(why.clone()))
                 }
                 Role::Apply => entry.may_replace = false,
-                Role::Remove if foretold.is_none() => entry.action = Action::Keep(why.clone()),
+                Role::Remove if !foretold.is_some_and(|entry| matches!(entry.action, Action::Delete)) => {
+                    entry.action = Action::Keep(why.clone())
+                }
                 _ => {}
             }
         }

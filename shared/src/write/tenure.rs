@@ -1,6 +1,6 @@
 //! Which live objects a Helm release may write, and whose fields on them are its own.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
 
 use serde_json::Value;
@@ -16,6 +16,8 @@ pub struct Tenure {
     pub release: ObjectId,
     /// The manifests that its objects and hooks have in its present revisions.
     pub previous: HashMap<ObjectId, Vec<Rc<Value>>>,
+    /// The kinds and names in its last good revision. A failed one may name an object that it was refused.
+    pub deployed: HashSet<(String, String)>,
     /// It may take any object.
     pub takes_ownership: bool,
     /// The field manager of the run's other stages.
@@ -33,6 +35,7 @@ impl Tenure {
         let owner = helm::release_of(live);
         // Helm has marked objects only since 3.2, and a backup tool may have restored the release into this namespace.
         let was_ours = self.previous.contains_key(&item.id)
+            && self.deployed.contains(&(item.id.kind.clone(), item.id.name.clone()))
             && owner.is_none_or(|(_, name)| name == self.release.name && item.id.namespace == self.release.namespace);
         if helm::is_of(live, &self.release)
             || was_ours

@@ -101,3 +101,17 @@ fn notes_follow_a_change_without_their_passwords_and_warnings_are_passed_on() {
         apply(more).assert_success().assert_never_printed("Go to");
     }
 }
+
+#[test]
+fn a_workload_that_comes_before_its_configuration_rolls_after_it() {
+    let ns = cluster().namespace();
+    let web = deployment("web").container("envFrom", json!([{"configMapRef": {"name": "env", "optional": true}}]));
+    let templates = ["1", "2"].map(|level| {
+        let all = [web.clone(), value("env", level).annotation("kubectl-lifecycle/wave", "1")];
+        deploy(&ns, "--restart-on-change", all).assert_success();
+        ns.get("deployment/web")["spec"]["template"].take()
+    });
+
+    assert_ne!(templates[0], templates[1]);
+    assert_eq!(writes_of(&ns, &format!("{APP} --restart-on-change")).1, [""; 0]);
+}

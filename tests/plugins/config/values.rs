@@ -38,7 +38,7 @@ fn variables_stay_text_and_helm_gets_its_args() {
 
     run(&[]).assert_exit(2).assert_stderr("--var TAG=");
     run(&["--var=TAG=1", "--var=TGA=1"]).assert_exit(2).assert_stderr("TGA");
-    run(&["--var=TAG=1", "--dry-run"]).assert_success().assert_stderr("(1 objects)");
+    run(&["--var=TAG=1", "--dry-run"]).assert_success().assert_stderr(": 1 created");
     run(&["--var", "TAG=1.10}, a: [b"]).assert_success();
 
     assert_eq!(ns.get("configmap/web")["data"], json!({"tag": "1.10}, a: [b", "rest": "2 ${HOME}", "arg": "2"}));

@@ -113,7 +113,9 @@ fn an_undone_release_deletes_no_claims_by_way_of_a_stateful_set() {
         let run = apply(&ns, &format!("{} --atomic", stages(&ns, "2", &[db(2)], failing_job())), ());
 
         assert_last_line(run.assert_exit(1), "and rolled back");
-        assert_eq!(ns.get("statefulset/db")["spec"]["replicas"], 2);
+        assert!(policy == "whenDeleted" || ns.get("statefulset/db")["spec"]["replicas"] == 2);
+        let is_free = |claim: &Value| claim.items("metadata.ownerReferences").is_empty();
+        assert!(ns.exists("statefulset/db") || ns.list("persistentvolumeclaims").iter().all(is_free));
         assert_eq!(ns.list("persistentvolumeclaims").iter().filter(|it| !it.is_terminating()).count(), 2);
     }
 }

@@ -51,7 +51,7 @@ fn helm_gets_our_identity_but_no_token_on_its_command_line() {
     ns.account("reader", &[rule("get,list,watch", "*")], &[]);
     let apply = |flags: String| ns.command("ordered-apply").args(STAGES).args(flags).env("PATH", &path).run();
 
-    apply(format!("--as system:serviceaccount:{}:reader", ns.name())).assert_exit(1).assert_stderr(":reader");
+    apply(format!("--as system:serviceaccount:{}:reader", ns.name())).assert_exit(1).assert_stderr("forbidden");
 
     let token = ns.kubectl("create token deployer");
     let proxy = ns.recording_proxy();
@@ -151,9 +151,9 @@ fn helms_error_does_not_quote_a_value_from_a_file_or_a_part_of_one() {
     let login = "apiVersion: v1\nkind: Secret\nmetadata: {name: login}\nstringData:\n  key: {{ .Values.key }}\n";
     let check = r#"{{ fail (printf "too weak: %s" .Values.key) }}"#;
 
-    for (template, value) in [(login, "98765"), (login, "'*x98765'"), (check, "weak98765")] {
+    for (template, value, code) in [(login, "98765", 2), (login, "'*x98765'", 1), (check, "weak98765", 1)] {
         ns.file("db/templates/login.yaml", template);
         ns.file("values.yaml", format!("key: {value}"));
-        run(&ns, "ordered-apply", "").assert_exit(1).assert_never_printed("98765");
+        run(&ns, "ordered-apply", "").assert_exit(code).assert_never_printed("98765");
     }
 }

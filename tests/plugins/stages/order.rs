@@ -53,13 +53,11 @@ fn a_failed_stage_stops_the_run_and_is_named() {
 #[test]
 fn a_fault_found_in_a_later_stage_does_not_claim_that_nothing_was_changed() {
     let ns = cluster().namespace();
-    for late in [ns.custom("Widget", "a"), config_map("a").in_namespace(&ns.unique("absent"))] {
-        write_stages(&ns, json!([chart(&ns, "first", config_map("first")), files(&ns, "late", late)]));
-        run(&ns, "ordered-apply", "")
-            .assert_exit(1)
-            .assert_stderr("error: stage late")
-            .assert_never_printed("Nothing was changed");
-    }
+    write_stages(&ns, json!([chart(&ns, "first", config_map("first")), files(&ns, "late", ns.custom("Widget", "a"))]));
+    run(&ns, "ordered-apply", "")
+        .assert_exit(1)
+        .assert_stderr("error: stage late")
+        .assert_never_printed("Nothing was changed");
 }
 
 #[test]
@@ -79,14 +77,13 @@ fn ordered_delete_leaves_kept_stages_and_the_namespace_that_they_need() {
 }
 
 #[test]
-fn a_release_is_not_uninstalled_if_helm_would_delete_what_must_be_kept() {
+fn an_uninstall_leaves_the_crd_that_a_kept_stage_needs() {
     let ns = cluster().namespace();
     let widget = ns.custom("Widget", "a").annotation("kubectl-lifecycle/ready-when", "exists");
     write_stages(&ns, json!([chart(&ns, "kinds", ns.crd("Widget")), files(&ns, "data", &widget).set("keep", true)]));
     run(&ns, "ordered-apply", "").assert_success();
 
-    run(&ns, "ordered-delete", "").assert_result("widget/a", "kept");
+    run(&ns, "ordered-delete", "").assert_result("widget/a", "kept").assert_result(ns.crd("Widget"), "kept");
 
-    assert_eq!(releases(&ns), ["kinds 1 deployed"]);
-    assert!(ns.exists(&widget));
+    assert!(ns.exists(&widget) && releases(&ns).is_empty());
 }

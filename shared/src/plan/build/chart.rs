@@ -8,6 +8,7 @@ use super::{Builder, ChartDraft, ReleaseDraft, hooks, needs};
 use crate::inventory::set::ListedRelease;
 use crate::model::error::Fatal;
 use crate::model::item::{Item, Role};
+use crate::model::json::Json;
 use crate::model::marks::{CHART, Keep, Marks};
 use crate::model::object::ObjectId;
 use crate::plan::prune::{Pruning, Whose};
@@ -52,6 +53,11 @@ impl ChartBuilder<'_, '_> {
         let tenure = Tenure {
             release: chart.chart.release.clone(),
             previous: release.map_or_else(HashMap::new, |release| release.previous.clone()),
+            deployed: release
+                .iter()
+                .flat_map(|release| release.rendered.last_good_objects())
+                .map(|object| (object.body.text("kind").into(), object.body.name().into()))
+                .collect(),
             // Who may write the CRDs of `crds/` is decided here.
             takes_ownership: chart.options.take_ownership || release.is_none(),
             applier: self.builder.terms.manager.clone(),

@@ -254,6 +254,7 @@ impl Rollback {
         let mut unstored = Vec::from_iter(withheld.iter().map(|id| (id.clone(), WITHHELD)));
         unstored.extend(others.iter().map(|id| (id.clone(), UNNAMED)));
         let named = self.snapshot.manifests().map(|manifest| Snapshot::id_of(manifest));
+        let named = named.chain(self.releases.objects.iter().map(|item| item.id.clone()));
         let members_then: HashSet<_> = named.chain(withheld.iter().chain(others).cloned()).collect();
         for (id, member) in set.members.all().into_iter().filter(|(id, _)| !members_then.contains(id)) {
             if Snapshot::withholds(&id, &set.parent.namespace) {

@@ -125,7 +125,8 @@ impl Case<'_> {
         let helms = live.items("metadata.managedFields").iter().filter(|entry| entry.text("manager") == helm::MANAGER);
         let joined =
             managers_of(live, &["metadata", "labels", PART_OF]).filter_map(|entry| entry.time("time")).max()?;
-        (helms.filter_map(|entry| entry.time("time")).max()? > joined)
+        // The times have whole seconds, and a tie is a doubt.
+        (helms.filter_map(|entry| entry.time("time")).max()? >= joined)
             .then(|| format!("the Helm release {release} has adopted it"))
     }
 

@@ -8,7 +8,6 @@ use std::rc::Rc;
 
 use serde_json::Value;
 
-pub use self::installed::Installed;
 use super::images::{self, Image};
 use super::manifest::{Document, parse};
 use crate::helm::{Chart, NewRevision, Options, Records, Release, Renderer, Revision, Sight};
@@ -21,6 +20,8 @@ use crate::model::pace::on_thread;
 use crate::rules::crds::DeployedChart;
 use crate::session::Session;
 use crate::source::resolve::rough_id_of;
+
+pub use self::installed::Installed;
 
 /// The manifests of one revision. The objects have Helm's marks, which hooks do not get.
 #[derive(Clone, Default)]
@@ -206,6 +207,10 @@ impl Rendered {
             }
         };
         self.manifests.objects.iter().filter_map(amended).collect()
+    }
+
+    pub fn last_good_objects(&self) -> &[Document] {
+        self.earlier.first().filter(|_| self.release.last_good().is_some()).map_or(&[], |manifests| &manifests.objects)
     }
 
     /// When its hooks run: before its objects, and after.

@@ -49,6 +49,12 @@ fn digest_on(workload: &Value) -> Option<&str> {
     workload.at("spec.template").annotation(CONFIG_DIGEST)
 }
 
+fn set_digest(workload: &mut Item, digest: Option<String>) {
+    if let Some((template, digest)) = json::at_mut(Rc::make_mut(&mut workload.body), "spec.template").zip(digest) {
+        annotate(template, CONFIG_DIGEST, &digest);
+    }
+}
+
 /// A label that no earlier state of the object has had.
 fn label_after(live: &Value) -> String {
     digest(&json!([live.uid(), live.at("metadata.resourceVersion")]))
@@ -175,12 +181,12 @@ impl Restarts {
 
             let held = live.as_deref().and_then(digest_on).map(str::to_owned);
             if held != wanted {
-                self.postponed.push(item.clone());
+                let mut later = item.clone();
+                set_digest(&mut later, wanted);
+                self.postponed.push(later);
                 (item.reported, wanted) = (false, held);
             }
         }
-        if let Some((template, wanted)) = json::at_mut(Rc::make_mut(&mut item.body), "spec.template").zip(wanted) {
-            annotate(template, CONFIG_DIGEST, &wanted);
-        }
+        set_digest(item, wanted);
     }
 }

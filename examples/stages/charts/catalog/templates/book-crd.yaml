@@ -1,4 +1,4 @@
-# Here rather than in crds/, which Helm neither upgrades nor uninstalls.
+# Here rather than in crds/, which is never uninstalled.
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
