@@ -122,11 +122,13 @@ impl Case<'_> {
     fn adopted_by_helm(&self) -> Option<String> {
         let live = &self.object.body;
         let release = live.annotation(RELEASE_NAME)?;
-        let helms = live.items("metadata.managedFields").iter().filter(|entry| entry.text("manager") == helm::MANAGER);
+        let mut helms =
+            live.items("metadata.managedFields").iter().filter(|entry| entry.text("manager") == helm::MANAGER);
         let joined =
             managers_of(live, &["metadata", "labels", PART_OF]).filter_map(|entry| entry.time("time")).max()?;
-        // The times have whole seconds, and a tie is a doubt.
-        (helms.filter_map(|entry| entry.time("time")).max()? >= joined)
+        // Times have whole seconds, so a tie is a doubt. An apply that changed no value has no time at all.
+        helms
+            .any(|entry| entry.time("time").is_none_or(|time| time >= joined))
             .then(|| format!("the Helm release {release} has adopted it"))
     }
 
