@@ -65,6 +65,7 @@ impl Plugin for Apply {
     async fn after_bad_input(&self, session: impl Future<Output = Option<Session>>) {
         if let Some(name) = &self.flags.apply.applyset
             && let Some(session) = session.await
+            && self.flags.apply.input.stages.allows(&session.api.connection)
         {
             run::apply::record_refusal(&session, &self.settings, Some(name)).await;
         }
@@ -90,7 +91,9 @@ impl Plugin for Refusal {
     }
 
     async fn after_bad_input(&self, session: impl Future<Output = Option<Session>>) {
-        if let Some(session) = session.await {
+        if let Some(session) = session.await
+            && self.0.stages.allows(&session.api.connection)
+        {
             run::apply::record_refusal(&session, &ApplySettings::default(), Some(&self.0.applyset)).await;
         }
     }

@@ -33,7 +33,7 @@ pub struct ApplyFlags {
     prune_first: bool,
 
     /// Make the objects of this Helm release members of the set, and retire the release
-    #[arg(long, value_name = "RELEASE", value_parser = not_empty, requires = "applyset")]
+    #[arg(long, value_name = "RELEASE", value_parser = not_empty, requires = "applyset", conflicts_with = "stage")]
     take_over_helm: Option<String>,
     /// Change nothing unless the change is the one for which ordered-diff gave this digest
     #[arg(long, value_name = "DIGEST", value_parser = not_empty)]
@@ -54,7 +54,7 @@ pub struct ApplyFlags {
     #[command(flatten)]
     ready: ReadyFlags,
     #[command(flatten)]
-    input: InputFlags,
+    pub input: InputFlags,
 }
 
 impl ApplyFlags {
@@ -66,7 +66,7 @@ impl ApplyFlags {
         };
         ApplySettings {
             needs_every_object: self.expect_plan.is_some(),
-            is_selective: self.input.selector.is_some(),
+            is_selective: self.input.selector.is_some() || self.input.stages.is_selective(),
             create_namespace: self.create_namespace,
             recreate: if self.recreate { Recreate::IfImmutable } else { Recreate::Never },
             prune,

@@ -1,13 +1,13 @@
 //! Parses the command line, taking the spellings that kubectl takes and clap does not.
 
-use super::flags::CommonFlags;
-use clap::FromArgMatches;
 use std::ffi::OsString;
 use std::sync::OnceLock;
 
 use clap::builder::Resettable;
-use clap::{Arg, ArgAction, Args, Command, Parser};
+use clap::{Arg, ArgAction, Args, Command, FromArgMatches, Parser};
 
+use super::flags::CommonFlags;
+use super::stages::StagesFlags;
 use crate::cluster::connection::flags::ConnectionFlags;
 
 /// What there is to say about the command line, once there is somewhere to say it.
@@ -21,6 +21,7 @@ pub(super) fn warnings() -> &'static [String] {
 pub struct BadValue {
     pub error: clap::Error,
     pub applyset: String,
+    pub stages: StagesFlags,
     pub common: CommonFlags,
 }
 
@@ -31,14 +32,14 @@ pub fn parse<P: Parser>() -> Result<P, Box<BadValue>> {
     WARNINGS.get_or_init(|| contradictions(command.clone(), &arguments));
     let parsed = command.clone().try_get_matches_from(&arguments).and_then(|matches| P::from_arg_matches(&matches));
     parsed.map_err(|error| match where_to(command, &arguments) {
-        Some((applyset, common)) => Box::new(BadValue { error, applyset, common }),
+        Some((applyset, stages, common)) => Box::new(BadValue { error, applyset, stages, common }),
         None => error.exit(),
     })
 }
 
 /// The set and the cluster that a run would have changed, if all but the other flags' values is in order.
-fn where_to(command: Command, arguments: &[OsString]) -> Option<(String, CommonFlags)> {
-    let common = <CommonFlags>::augment_args(Command::new("common"));
+fn where_to(command: Command, arguments: &[OsString]) -> Option<(String, StagesFlags, CommonFlags)> {
+    let common = StagesFlags::augment_args(<CommonFlags>::augment_args(Command::new("common")));
     let matters =
         |flag: &Arg| flag.get_id() == "applyset" || common.get_arguments().any(|own| own.get_id() == flag.get_id());
     let relaxed = command.mut_args(|flag| match flag.get_action().takes_values() && !matters(&flag) {
@@ -49,7 +50,9 @@ fn where_to(command: Command, arguments: &[OsString]) -> Option<(String, CommonF
     let is_dry_run =
         matches.try_get_raw("dry_run").ok().flatten().is_some_and(|mut modes| modes.any(|mode| mode != "none"));
     let applyset = matches.try_get_one::<String>("applyset").ok()?.filter(|_| !is_dry_run)?;
-    Some((applyset.clone(), CommonFlags::from_arg_matches(&matches).ok()?))
+    // Not every plugin reads a stages file.
+    let stages = matches.try_contains_id("stages").is_ok().then(|| StagesFlags::from_arg_matches(&matches).ok());
+    Some((applyset.clone(), stages.flatten().unwrap_or_default(), CommonFlags::from_arg_matches(&matches).ok()?))
 }
 
 /// Headings in `--help` by what a flag is for, whichever struct it is declared in.

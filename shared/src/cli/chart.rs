@@ -77,6 +77,6 @@ impl ChartFlags {
             ..Chart::default()
         };
         let name = self.chart.as_ref().map(|_| format!("1 (helm {release})"));
-        Ok(Some(Stage { name, keep: false, timeout: None, content: Content::Chart(chart) }))
+        Ok(Some(Stage::of(name, Content::Chart(chart))))
     }
 }

@@ -7,6 +7,7 @@ use clap::builder::BoolishValueParser;
 use clap::{ArgAction, Args, ValueEnum};
 
 use super::chart::ChartFlags;
+use super::stages::StagesFlags;
 use crate::cluster::DeleteOptions;
 use crate::cluster::connection::flags::ConnectionFlags;
 use crate::model::duration::parse_duration;
@@ -40,14 +41,6 @@ pub struct InputFlags {
     #[arg(short, long, value_name = "DIR", conflicts_with_all = ["filename", "recursive"])]
     pub kustomize: Option<PathBuf>,
 
-    /// A file that lists stages of manifests, kustomizations and Helm releases
-    #[arg(long, value_name = "FILE", conflicts_with_all = ["filename", "kustomize"])]
-    pub stages: Option<PathBuf>,
-
-    /// Set a variable that the stages file declares (repeatable)
-    #[arg(long, value_name = "NAME=VALUE")]
-    pub var: Vec<String>,
-
     /// Take only the objects whose labels match
     #[arg(short = 'l', long, value_name = "SELECTOR")]
     pub selector: Option<Selector>,
@@ -55,6 +48,8 @@ pub struct InputFlags {
     /// Succeed when the input is empty
     #[arg(long)]
     pub allow_empty: bool,
+    #[command(flatten)]
+    pub stages: StagesFlags,
     #[command(flatten)]
     pub chart: ChartFlags,
 }

@@ -47,7 +47,7 @@ impl Reader<'_> {
         let has_targets = self.targets().is_some_and(|flags| !flags.targets.is_empty() || flags.applyset.is_some());
         !flags.filename.is_empty()
             || flags.kustomize.is_some()
-            || flags.stages.is_some()
+            || flags.stages.is_given()
             || flags.chart.is_given()
             || has_targets
     }
@@ -81,12 +81,12 @@ impl Reader<'_> {
             allow_empty: flags.allow_empty,
             ..Input::default()
         };
-        if let Some(path) = &flags.stages {
-            input.stages = Stage::load(path, &flags.var, &notify).await?;
+        if let Some(request) = flags.stages.request()? {
+            (input.stages, input.servers) = Stage::load(&request, events).await?;
+            if input.stages.is_empty() {
+                return self.empty(input, &format!("no stage of {} is enabled", request.path.display()), false);
+            }
             return Ok(Some(input));
-        }
-        if !flags.var.is_empty() {
-            return Err(Fatal::input("--var sets a variable of a stages file, so it needs --stages"));
         }
         if let Some(stage) = flags.chart.stage(matches!(self.purpose, Purpose::Apply { .. } | Purpose::Recreate(_)))? {
             return Ok(Some(Input { stages: vec![stage], ..input }));
@@ -127,22 +127,24 @@ impl Reader<'_> {
                     .collect::<Vec<String>>()
                     .join(", ")
             };
-            let prunes = matches!(self.purpose, Purpose::Apply { prunes: true, .. });
-            let advice = if prunes { "Nothing was pruned." } else { "If that is expected, add --allow-empty." };
-            let is_fine = (flags.allow_empty && !prunes)
-                || (explicitly_empty && matches!(self.purpose, Purpose::WaitGone(_) | Purpose::Delete(_)));
-            let has_plan = matches!(self.purpose, Purpose::Apply { needs_plan: true, .. });
-            return if is_fine {
-                Ok(has_plan.then_some(input))
-            } else {
-                Err(Fatal::input(format!("no objects in {source}: the input is empty\n{advice}")))
-            };
+            return self.empty(input, &format!("no objects in {source}: the input is empty"), explicitly_empty);
         }
         if !lines.is_empty() && flags.selector.is_some() {
             return Err(Fatal::input("-l cannot select among piped names, which have no labels"));
         }
         input.lines = lines;
-        input.stages = vec![Stage { name: None, keep: false, timeout: None, content: Content::Documents(documents) }];
+        input.stages = vec![Stage::of(None, Content::Documents(documents))];
         Ok(Some(input))
+    }
+
+    /// An input that says itself that it is empty is always fine for a deletion.
+    fn empty(&self, input: Input, problem: &str, is_explicit: bool) -> Result<Option<Input>, Fatal> {
+        let prunes = matches!(self.purpose, Purpose::Apply { prunes: true, .. });
+        let is_removal = matches!(self.purpose, Purpose::WaitGone(_) | Purpose::Delete(_));
+        if (self.flags.allow_empty && !prunes) || (is_explicit && is_removal) {
+            return Ok(matches!(self.purpose, Purpose::Apply { needs_plan: true, .. }).then_some(input));
+        }
+        let advice = if prunes { "Nothing was pruned." } else { "If that is expected, add --allow-empty." };
+        Err(Fatal::input(format!("{problem}\n{advice}")))
     }
 }

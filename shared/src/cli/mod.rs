@@ -10,6 +10,7 @@ mod input;
 mod plugin;
 mod rollback;
 mod signals;
+mod stages;
 mod start;
 
 pub use self::apply::ApplyFlags;

@@ -7,6 +7,7 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use futures::FutureExt;
+use tokio::sync::Mutex;
 
 use super::arguments::{self, BadValue};
 use super::completion::{self, Completed};
@@ -160,6 +161,7 @@ impl<P: Plugin> Invocation<'_, P> {
             },
         })??;
         let Some((input, connection, waiting)) = read else { return Ok(None) };
+        input.servers.check(&connection)?;
         if plugin.change().is_some() && P::HAS_RESULTS {
             events.note(format!("context {}, namespace {}", connection.context, connection.namespace));
         }
@@ -189,7 +191,7 @@ impl<P: Plugin> Invocation<'_, P> {
         let may_ask = plugin.change().is_some_and(|flags| !flags.yes) && settings.mode == Mode::Run && self.can_ask();
         Session {
             api: Rc::new(Api::new(connection, self.events.clone(), concurrency.into())),
-            prompt: may_ask.then(|| self.reporter.prompt()),
+            prompt: may_ask.then(|| Rc::new(Mutex::new(self.reporter.prompt()))),
             failed: Rc::default(),
             timed_out: Cell::default(),
             events: self.events.clone(),

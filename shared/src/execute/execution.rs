@@ -1,39 +1,44 @@
 //! What the phases of a plan share while it is carried out.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
+use std::rc::Rc;
 
 use super::steps::{self, PhaseRun};
 use super::verify::{self, Evidence, Standard};
 use crate::helm::Pending;
 use crate::inventory::set::Set;
-use crate::model::error::{Exit, Fatal, Why};
+use crate::model::error::{Fatal, Why};
 use crate::model::event::{Event, ObjectResult, Outcome};
 use crate::model::item::Item;
 use crate::model::json::Json;
 use crate::model::object::ObjectId;
 use crate::model::reason::Reason;
-use crate::plan::{Log, Phase, Plan, Record, Steps, Work};
+use crate::plan::{Log, Plan, Record, Steps, Work};
 use crate::removal::Readings;
 use crate::rules::deletion::Scope;
-use crate::session::{Session, StageLimit};
+use crate::session::Session;
 use crate::source::desired::Label;
 use crate::source::manifest::Document;
 use crate::source::resolve::rough_id;
 use crate::write::Batch;
 
+/// Each named stage has one of its own, with its own session.
 pub struct Execution<'a> {
     pub session: &'a Session,
     /// The set whose lock the run holds.
     pub set: Option<&'a Set>,
-    pub log: RefCell<Log>,
+    /// The named stage that it is for, if any.
+    pub(super) stage: Option<Label>,
+    pub log: Rc<RefCell<Log>>,
     /// What the deletions so far have learnt about what goes and what stays.
-    pub(super) known: RefCell<Scope>,
-    /// The Helm revisions that the run has begun and not ended.
+    pub(super) known: Rc<RefCell<Scope>>,
+    /// The Helm revisions that it has begun and not ended.
     pub(super) pending: RefCell<Vec<Pending>>,
-    evidence: RefCell<Vec<Evidence>>,
-    /// What was read to make the plan, until something has been written or waited for.
-    readings: RefCell<Option<Readings>>,
-    stage: RefCell<Option<(Label, Option<StageLimit<'a>>)>>,
+    evidence: Rc<RefCell<Vec<Evidence>>>,
+    /// How often any stage has written or waited for something.
+    activity: Rc<Cell<usize>>,
+    /// What was read to make the plan, and the activity by then. It is of no use after any more.
+    readings: RefCell<Option<(Readings, usize)>>,
 }
 
 impl<'a> Execution<'a> {
@@ -41,55 +46,47 @@ impl<'a> Execution<'a> {
         Self {
             session,
             set,
-            log: RefCell::default(),
-            known: RefCell::default(),
+            stage: None,
+            log: Rc::default(),
+            known: Rc::default(),
             pending: RefCell::default(),
-            evidence: RefCell::default(),
+            evidence: Rc::default(),
+            activity: Rc::default(),
             readings: RefCell::default(),
-            stage: RefCell::default(),
+        }
+    }
+
+    pub(super) fn for_stage<'s>(&'s self, session: &'s Session, label: &Label) -> Execution<'s> {
+        self.log.borrow_mut().stages.push(label.index);
+        Execution {
+            session,
+            set: self.set,
+            stage: Some(label.clone()),
+            log: self.log.clone(),
+            known: self.known.clone(),
+            pending: RefCell::default(),
+            evidence: self.evidence.clone(),
+            activity: self.activity.clone(),
+            readings: self.readings.clone(),
         }
     }
 
     pub(super) fn begin(&self, readings: Readings) {
-        self.readings.replace(Some(readings));
+        self.readings.replace(Some((readings, self.activity.get())));
     }
 
     /// For work that has changed the cluster in ways that we have not seen.
     pub(super) fn forget_readings(&self) {
-        self.readings.take();
+        self.activity.update(|count| count + 1);
+    }
+
+    fn planned_readings(&self) -> Option<Readings> {
+        self.readings.borrow_mut().take_if(|(_, activity)| *activity != self.activity.get());
+        self.readings.borrow().as_ref().map(|(readings, _)| readings.clone())
     }
 
     pub(super) fn readings(&self) -> Readings {
-        self.readings.borrow().clone().unwrap_or_else(|| Readings::new(&self.session.api))
-    }
-
-    pub(super) fn is_in_stage(&self, stage: Option<&Label>) -> bool {
-        self.stage.borrow().as_ref().map(|(label, _)| label) == stage
-    }
-
-    pub(super) fn enter_stage(&self, label: &Label) {
-        if self.is_in_stage(Some(label)) {
-            return;
-        }
-        self.leave_stage();
-        if let Some(name) = &label.name {
-            self.session.events.note(format!("stage {name} ({} of {})", label.index + 1, label.count));
-        }
-        self.stage.replace(Some((label.clone(), label.timeout.map(|limit| self.session.deadline.limit_stage(limit)))));
-    }
-
-    pub(super) fn leave_stage(&self) {
-        self.stage.take();
-    }
-
-    pub(super) fn report_failed_stage(&self, unstarted: &[Phase]) {
-        let stage = self.stage.borrow();
-        let Some((label @ Label { name: Some(name), .. }, _)) = &*stage else { return };
-        let is_of_later_stage = |phase: &Phase| phase.stage.as_ref().is_some_and(|other| other != label);
-        let rest = if unstarted.iter().any(is_of_later_stage) { "; the later stages were not started" } else { "" };
-        let is_late = label.timeout.is_some() && self.session.exit() == Exit::TimedOut;
-        let ending = if is_late { self.session.timeout_text() } else { "did not succeed".into() };
-        self.session.events.error(format!("stage {name} {ending}{rest}"));
+        self.planned_readings().unwrap_or_else(|| Readings::new(&self.session.api))
     }
 
     pub(super) fn report_kept(&self, steps: &Steps) {
@@ -116,7 +113,7 @@ impl<'a> Execution<'a> {
         let batch = steps.batch(self.session, self.set, readings);
         batch.inspector.scope.borrow_mut().staying.extend(self.known.borrow().staying.iter().cloned());
         batch.inspector.scope.borrow_mut().owners_of_staying.extend(self.known.borrow().owners_of_staying.clone());
-        PhaseRun::new(steps, batch, self.readings.borrow().is_none())
+        PhaseRun::new(steps, batch, self.planned_readings().is_none())
     }
 
     /// Enters a phase that has ended in the log, and returns its records.
@@ -146,10 +143,14 @@ impl<'a> Execution<'a> {
         self.close(stage, &phase);
     }
 
-    /// Returns the objects that are idle.
+    /// Returns the objects that are idle. A stage answers only for itself and for those that it follows.
     pub(super) async fn verify(&self, standard: Standard) -> Result<Vec<(ObjectId, Why)>, Fatal> {
         let records = self.log.borrow().records.clone();
-        let evidence = self.evidence.borrow().clone();
+        let is_relevant = |evidence: &&Evidence| {
+            let stage = records[evidence.records.clone()].first().and_then(|record| record.stage);
+            self.stage.as_ref().zip(stage).is_none_or(|(own, stage)| stage == own.index || own.after.contains(&stage))
+        };
+        let evidence = Vec::from_iter(self.evidence.borrow().iter().filter(is_relevant).cloned());
         self.session.attempt(verify::verify(self.session, &records, &evidence, standard)).await
     }
 

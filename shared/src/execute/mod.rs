@@ -2,6 +2,7 @@
 //!
 //! Each command has a worker of its own, so that a plugin links only what its plans can hold.
 
+mod endings;
 mod execution;
 
 mod owners;
@@ -17,7 +18,8 @@ pub use self::execution::{Execution, report};
 pub use self::owners::return_owners;
 use self::workers::preview::Previewer;
 use crate::model::error::Fatal;
-use crate::plan::{Planned, Work};
+use crate::model::event::Event;
+use crate::plan::{Planned, Work, graph};
 use crate::session::Session;
 
 /// Does the work of phases.
@@ -33,6 +35,10 @@ pub async fn change(execution: &Execution<'_>, planned: Planned, worker: &impl W
     execution.begin(readings);
     execution.log.borrow_mut().is_upgrade |= plan.is_upgrade;
     if execution.session.settings.is_dry_run() {
+        let stages = graph::rows(&plan);
+        if stages.len() > 1 {
+            execution.session.events.emit(Event::Plan(stages));
+        }
         return phases::run(execution, plan, &Previewer).await;
     }
     match plan.refused() {

@@ -10,7 +10,7 @@ use tokio::time::timeout;
 use super::Execution;
 use crate::cluster::{Request, patience};
 use crate::helm::{Bookmark, NewRevision, Options, Pending, Records, Release, masked_notes};
-use crate::inventory::set::Set;
+use crate::inventory::set::{ListedRelease, Set};
 use crate::model::catalog::built_in;
 use crate::model::error::Fatal;
 use crate::model::event::Outcome;
@@ -36,7 +36,10 @@ pub(super) async fn work(execution: &Execution<'_>, stage: Option<usize>, work: 
         }
         match (work, set) {
             (ReleaseWork::Join(listed), Some(set)) => {
-                set.releases.expect(listed);
+                // An undo brings a release back outside any stage.
+                let all = || set.releases.all().iter().map(ListedRelease::id).collect();
+                set.releases
+                    .expect(listed, &execution.stage.as_ref().map_or_else(all, |label| label.after_releases.clone()));
                 Ok(set.save().await?)
             }
             (ReleaseWork::Conclude(rendered), _) => conclude(execution, stage, &rendered).await,

@@ -1,6 +1,6 @@
 //! A chart's files. Helm's rendering leaves out `crds/`, and does not say what of the cluster the chart looks at.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, Read};
 use std::path::Path;
 
@@ -23,12 +23,14 @@ pub struct Package {
 }
 
 /// What of the cluster can change a chart's rendering.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Sight {
     /// It calls `lookup`.
     pub objects: bool,
     /// It asks which kinds are served.
     pub kinds: bool,
+    /// The API groups that it asks about by name.
+    pub groups: BTreeSet<String>,
     /// Its notes call `lookup`, which changes no object.
     pub in_notes: bool,
 }
@@ -110,7 +112,10 @@ impl Package {
         let uses = |word: &str| texts.iter().any(|text| has_in_action(text, word));
         let mut notes = self.all_files().into_iter().filter(|(path, _)| path.ends_with("NOTES.txt"));
         let in_notes = notes.any(|(_, content)| has_in_action(&String::from_utf8_lossy(content), "lookup"));
-        Sight { objects: uses("lookup"), kinds: uses("APIVersions"), in_notes }
+        let questions = texts.iter().flat_map(|text| text.split("APIVersions.Has").skip(1));
+        let groups = questions
+            .filter_map(|rest| Some(rest.trim_start().strip_prefix(['"', '`'])?.split_once('/')?.0.to_owned()));
+        Sight { objects: uses("lookup"), kinds: uses("APIVersions"), groups: groups.collect(), in_notes }
     }
 
     /// Stands for all its files, and for whatever else the run does to a rendering.
@@ -197,7 +202,7 @@ mod tests {
             ("README.md", "{{ lookup }}", false, false),
         ] {
             let package = Package::of([(path.to_owned(), text.into())].into()).unwrap();
-            assert_eq!(package.sight(&Value::Null), Sight { objects, kinds, in_notes: false }, "{text}");
+            assert_eq!(package.sight(&Value::Null), Sight { objects, kinds, ..Sight::default() }, "{text}");
         }
     }
 }

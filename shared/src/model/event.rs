@@ -102,6 +102,11 @@ pub enum Event {
     Undoing,
     /// The verdict says so.
     Undone(Undo),
+    /// These two are about the [current stage](current_stage).
+    StageBegun,
+    StageEnded {
+        has_changed: bool,
+    },
     /// A line that a container has printed.
     Log {
         source: String,
@@ -143,11 +148,28 @@ impl Event {
     }
 }
 
+tokio::task_local! {
+    static STAGE: Option<Rc<str>>;
+}
+
+/// Makes all events of some work a stage's, whichever layer they come from.
+pub async fn as_part_of<T>(stage: Option<&str>, work: impl Future<Output = T>) -> T {
+    STAGE.scope(stage.map(Rc::from), work).await
+}
+
+/// The name of the stage whose work is running right now, if the run has several.
+pub fn current_stage() -> Option<Rc<str>> {
+    STAGE.try_with(Clone::clone).ok().flatten()
+}
+
+/// Why an object is waited for, and by which stage.
+type Wait = (Why, Option<Rc<str>>);
+
 /// Where events go. It remembers each object's current wait, which becomes its reason if time runs out.
 #[derive(Clone)]
 pub struct Events {
     sink: Rc<dyn Fn(Event)>,
-    waits: Rc<RefCell<HashMap<ObjectId, Why>>>,
+    waits: Rc<RefCell<HashMap<ObjectId, Wait>>>,
     has_reported_change: Rc<Cell<bool>>,
     secrets: Rc<KnownSecrets>,
 }
@@ -191,8 +213,8 @@ impl Events {
     }
 
     pub fn waiting(&self, id: &ObjectId, why: Why) {
-        if self.waits.borrow().get(id) != Some(&why) {
-            self.waits.borrow_mut().insert(id.clone(), why.clone());
+        if self.waits.borrow().get(id).is_none_or(|(known, _)| *known != why) {
+            self.waits.borrow_mut().insert(id.clone(), (why.clone(), current_stage()));
             self.emit(Event::Waiting(id.clone(), why));
         }
     }
@@ -203,14 +225,16 @@ impl Events {
         }
     }
 
-    /// Every wait that is under way, in order.
+    /// The waits that are under way, in order. A stage gets only its own.
     pub fn current_waits(&self) -> Vec<(ObjectId, Why)> {
-        let mut waits: Vec<_> = self.waits.borrow().clone().into_iter().collect();
+        let (all, own) = (self.waits.borrow(), current_stage());
+        let waits = all.iter().filter(|(_, (_, stage))| own.is_none() || *stage == own);
+        let mut waits = Vec::from_iter(waits.map(|(id, (why, _))| (id.clone(), why.clone())));
         waits.sort();
         waits
     }
 
     pub fn current_wait(&self, id: &ObjectId) -> Option<Why> {
-        self.waits.borrow().get(id).cloned()
+        self.waits.borrow().get(id).map(|(why, _)| why.clone())
     }
 }

@@ -5,7 +5,7 @@
 use std::cell::{Cell, RefCell};
 use std::future::{Future, pending, poll_fn};
 use std::pin::pin;
-use std::rc::Rc;
+use std::rc::{Rc, Weak};
 use std::task::Poll;
 use std::time::Duration;
 
@@ -35,6 +35,7 @@ pub struct Stop {
     forced: Cell<bool>,
     changed: Notify,
     follow_up: RefCell<Option<Rc<Stop>>>,
+    branches: RefCell<Vec<Weak<Stop>>>,
 }
 
 struct Scope {
@@ -62,6 +63,7 @@ impl Stop {
             self.time_up_at.set(Some(Instant::now()));
         }
         self.changed.notify_waiters();
+        self.branches.borrow().iter().filter_map(Weak::upgrade).for_each(|branch| branch.trigger(cause));
         if let Some(follow_up) = self.follow_up.borrow().as_ref().filter(|_| cause != Cause::Deadline) {
             follow_up.trigger(cause);
         }
@@ -70,6 +72,13 @@ impl Stop {
     /// A fresh start, for work that has a deadline of its own. Whatever else stops this one later stops that too.
     pub fn follow_up(&self) -> Rc<Self> {
         self.follow_up.borrow_mut().insert(Rc::default()).clone()
+    }
+
+    /// For work that may stop by itself. Whatever stops this one later stops that too.
+    pub fn branch(&self) -> Rc<Self> {
+        let branch = Rc::<Self>::default();
+        self.branches.borrow_mut().push(Rc::downgrade(&branch));
+        branch
     }
 
     /// Lets the clean-up after a failure run.

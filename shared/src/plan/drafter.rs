@@ -10,6 +10,7 @@ use super::listing::Listing;
 use super::release::with_kinds;
 use crate::helm::{Renderer, Sight};
 use crate::inventory::set::Set;
+use crate::model::catalog::Resource;
 use crate::model::error::Fatal;
 use crate::model::item::{Item, Role};
 use crate::model::marks::{Marks, Moment};
@@ -17,7 +18,7 @@ use crate::session::Session;
 use crate::source::chart::{self, Attempt, Rendered};
 use crate::source::desired::{DesiredStage, Objects};
 use crate::source::manifest::Document;
-use crate::source::resolve::{Resolver, rough_id};
+use crate::source::resolve::{Resolver, defined_kinds, rough_id};
 use crate::source::stages::in_stage;
 
 pub struct Drafter<'a> {
@@ -25,30 +26,83 @@ pub struct Drafter<'a> {
     pub settings: &'a ApplySettings,
     pub set: Option<&'a Set>,
     pub renderer: &'a Renderer,
-    /// It learns of each stage's kinds, for the later ones.
+    /// It learns of all stages' kinds.
     pub resolver: Resolver<'a>,
     /// Whether a stage whose kinds are unknown may be left until its turn.
     pub may_defer: bool,
 }
 
+/// The kinds that a stage's CRDs define.
+fn kinds_of(stage: &DesiredStage, attempt: Option<&Attempt>) -> Vec<Rc<Resource>> {
+    let rendered = match (&stage.objects, attempt) {
+        (Objects::Rendered(rendered), _) => Some(&**rendered),
+        (_, attempt) => attempt.and_then(|attempt| attempt.rendered.as_ref().ok()),
+    };
+    let of_chart = rendered.into_iter().flat_map(|rendered| rendered.manifests.documents());
+    defined_kinds(stage.documents().iter().chain(of_chart).chain(attempt.iter().flat_map(|attempt| &attempt.crds)))
+}
+
 impl Drafter<'_> {
     pub async fn draft(&mut self, stages: Vec<DesiredStage>) -> Result<Vec<Draft>, Fatal> {
-        if stages.iter().any(|stage| matches!(stage.objects, Objects::Chart(_))) {
-            Renderer::check_installed()?;
-        }
-        let attempts = try_join_all(stages.iter().map(async |stage| {
-            let Objects::Chart(chart) = &stage.objects else { return Ok(None) };
-            let attempt = Box::pin(chart::render(self.session, self.renderer, chart, &self.settings.images)).await;
-            attempt.map(Some).map_err(|fatal| in_stage(stage.label.name.as_deref(), fatal))
-        }));
-        let attempts = attempts.await?;
+        let attempts = try_join_all(stages.iter().map(|stage| self.render(stage))).await?;
+        let kinds = stages
+            .iter()
+            .zip(&attempts)
+            .map(|(stage, attempt)| (stage.label.clone(), kinds_of(stage, attempt.as_ref())));
+        let kinds = Vec::from_iter(kinds);
         let mut drafts = Vec::new();
         for (stage, attempt) in stages.into_iter().zip(attempts) {
-            let name = stage.label.name.clone();
-            let draft = Box::pin(self.stage(stage, attempt, &drafts)).await;
+            let (name, mut resolver) = (stage.label.name.clone(), self.resolver.clone());
+            kinds
+                .iter()
+                .filter(|(other, _)| stage.label.can_follow(other))
+                .for_each(|(_, kinds)| resolver.add_kinds(kinds));
+            let draft = Box::pin(Drafter { resolver, ..*self }.stage(stage, attempt, &drafts)).await;
             drafts.push(draft.map_err(|fatal| in_stage(name.as_deref(), fatal))?);
         }
+        kinds.iter().for_each(|(_, kinds)| self.resolver.add_kinds(kinds));
         Ok(drafts)
+    }
+
+    /// Lists the objects of stages that are not run. Returns those of their charts, and the names of `--image` that
+    /// these have.
+    pub async fn list_others(
+        &self,
+        others: &[DesiredStage],
+        listing: &mut Listing,
+    ) -> Result<(Vec<Item>, Vec<String>), Fatal> {
+        let (mut rendered, mut images) = (Vec::new(), Vec::new());
+        let attempts = try_join_all(others.iter().map(|stage| self.render(stage))).await?;
+        for (stage, attempt) in others.iter().zip(attempts) {
+            let items = match attempt {
+                None => self.resolver.recognise(stage.documents().to_vec()).await?,
+                Some(Attempt { rendered: Ok(release), crds, .. }) => {
+                    let documents = release.manifests.documents().cloned().chain(crds).collect();
+                    let items = self.resolver.for_release(release.id()).recognise(documents).await?;
+                    listing.begin_chart(stage.label.index, release.id());
+                    rendered.extend(items.iter().cloned());
+                    images.extend(release.images);
+                    items
+                }
+                // It may need the very stage that is being run first.
+                Some(Attempt { records, .. }) if !records.exists() => continue,
+                Some(Attempt { rendered: Err(fatal), .. }) => {
+                    let message =
+                        format!("{}\nThis stage is not run, but the run has to know its objects.", fatal.message);
+                    return Err(in_stage(stage.label.name.as_deref(), Fatal { message, ..fatal }));
+                }
+            };
+            listing.add(stage.label.index, &items);
+        }
+        Ok((rendered, images))
+    }
+
+    /// `None` for a stage that is no chart, or has been rendered.
+    async fn render(&self, stage: &DesiredStage) -> Result<Option<Attempt>, Fatal> {
+        let Objects::Chart(chart) = &stage.objects else { return Ok(None) };
+        Renderer::check_installed()?;
+        let attempt = Box::pin(chart::render(self.session, self.renderer, chart, &self.settings.images)).await;
+        attempt.map(Some).map_err(|fatal| in_stage(stage.label.name.as_deref(), fatal))
     }
 
     async fn stage(
@@ -79,7 +133,10 @@ impl Drafter<'_> {
                     Draft::Chart(_, chart) => self.may_defer || chart.release.is_err(),
                     _ => true,
                 };
-                let may_defer = earlier.iter().any(may_bring_kinds);
+                let may_defer = earlier
+                    .iter()
+                    .filter(|draft| stage.label.after.contains(&draft.stage().label.index))
+                    .any(may_bring_kinds);
                 let documents = if may_defer { documents.clone() } else { std::mem::take(documents) };
                 match self.resolver.resolve(documents).await {
                     Err(_) if may_defer => Ok(Draft::Unread(stage)),

@@ -31,6 +31,16 @@ impl Listing {
         self.stages.insert(stage, Listed { release: Some(release.clone()), items: None });
     }
 
+    /// Takes in what has been found out about some stages.
+    pub fn update(&mut self, news: Self) {
+        for (stage, listed) in news.stages {
+            match listed {
+                Listed { release: None, items } => self.add(stage, items.iter().flat_map(HashMap::values)),
+                chart => drop(self.stages.insert(stage, chart)),
+            }
+        }
+    }
+
     pub fn items(&self) -> impl Iterator<Item = (&ObjectId, &Item)> {
         self.stages.values().flat_map(|stage| stage.items.iter().flatten())
     }

@@ -17,6 +17,8 @@ use crate::rules::fields;
 pub struct Log {
     pub records: Vec<Record>,
     pub releases: Vec<ReleaseRecord>,
+    /// The places of the stages that have begun, in that order. Each comes after those that it needs.
+    pub stages: Vec<usize>,
     /// What was meant to go and stays.
     pub kept: Vec<(Item, Why)>,
     /// Something of the release was there before the run.
@@ -156,6 +158,13 @@ impl Log {
     /// The releases that the set has after the run, as far as the run has come by them.
     pub fn installed(&self) -> impl Iterator<Item = &ReleaseRecord> {
         self.releases.iter().filter(|record| record.change.as_ref().is_none_or(|change| change.unlisted.is_none()))
+    }
+
+    /// Whether a stage has changed an object or a release. A hook that has merely run does not count.
+    pub fn has_changed(&self, stage: usize) -> bool {
+        let own = self.records.iter().filter(|record| record.stage == Some(stage));
+        own.filter_map(Record::change).any(|change| change.outcome.is_some() && change.is_lasting())
+            || self.changed_releases().any(|(record, _)| record.stage == Some(stage))
     }
 
     /// The places of the stages in which anything was written.

@@ -10,6 +10,7 @@ pub mod diff;
 mod drafter;
 mod entry;
 mod facts;
+pub mod graph;
 mod listing;
 mod log;
 mod observe;
@@ -26,16 +27,11 @@ pub mod undo;
 pub mod validate;
 pub mod wait;
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 use std::rc::Rc;
 
-pub use self::entry::{Action, Decision, Entry, Forecast, Proof};
-pub use self::log::{Change, Log, Record, ReleaseChange, ReleaseRecord, Write};
-pub use self::planner::Planner;
 use self::prune::Pruning;
 use self::release::ReleaseWork;
-pub use self::settings::{ApplySettings, Preflight, Prune, RevisionSettings};
-pub use self::steps::Steps;
 use self::takeover::Takeover;
 use self::undo::Cleanup;
 use crate::model::catalog::Resource;
@@ -46,6 +42,12 @@ use crate::model::object::ObjectId;
 use crate::removal::Readings;
 use crate::source::desired::{Desired, Label};
 
+pub use self::entry::{Action, Decision, Entry, Forecast, Proof};
+pub use self::log::{Change, Log, Record, ReleaseChange, ReleaseRecord, Write};
+pub use self::planner::Planner;
+pub use self::settings::{ApplySettings, Preflight, Prune, RevisionSettings};
+pub use self::steps::Steps;
+
 #[derive(Clone, Default)]
 pub struct Plan {
     pub phases: Vec<Phase>,
@@ -53,6 +55,8 @@ pub struct Plan {
     pub is_upgrade: bool,
     /// What a stage leaves for after the last one. Only the plan of a deferred stage still has any.
     pub closing: Vec<Work>,
+    /// A stage that fails ends the others too. Otherwise they finish, and only those that need it are skipped.
+    pub ends_at_failure: bool,
 }
 
 /// A plan, and what was read to make it.
@@ -133,12 +137,32 @@ pub enum InventoryWork {
 impl Plan {
     /// Adds a phase that follows all before it.
     pub fn push(&mut self, stage: Option<&Label>, work: Work) -> PhaseId {
-        let after = Vec::from_iter(self.phases.iter().rposition(|phase| phase.when == When::Succeeded));
+        let usual = || self.phases.iter().enumerate().filter(|(_, phase)| phase.when == When::Succeeded);
+        let followed = HashSet::<&PhaseId>::from_iter(usual().flat_map(|(_, phase)| &phase.after));
+        let after = usual().map(|(id, _)| id).filter(|id| !followed.contains(id)).collect();
         self.phases.push(Phase { after, when: When::Succeeded, stage: stage.cloned(), work });
         self.phases.len() - 1
     }
 
-    /// The same for steps, unless there is nothing to them.
+    /// Adds the phases of one stage. They follow the stages that it needs, and whatever belongs to no stage.
+    pub fn add_stage(&mut self, label: &Label, stage: Self) {
+        let usual = self.phases.iter().enumerate().filter(|(_, phase)| phase.when == When::Succeeded);
+        let places = usual.map(|(id, phase)| (phase.stage.as_ref().map(|other| other.index), id));
+        let last =
+            BTreeMap::from_iter(places.filter(|(place, _)| place.is_none_or(|place| label.after.contains(&place))));
+        let offset = self.phases.len();
+        for phase in stage.phases {
+            let after = if phase.after.is_empty() {
+                last.values().copied().collect()
+            } else {
+                phase.after.iter().map(|id| id + offset).collect()
+            };
+            self.phases.push(Phase { after, ..phase });
+        }
+        self.closing.extend(stage.closing);
+    }
+
+    /// The same as [`push`](Self::push) for steps, unless there is nothing to them.
     pub fn push_steps(&mut self, stage: Option<&Label>, steps: Steps) {
         if !steps.is_empty() {
             self.push(stage, Work::Steps(Box::new(steps)));

@@ -1,6 +1,7 @@
 //! Makes the plan of an apply: looks the stages' objects up, reads the facts, and has the plan built.
 
 use std::cell::RefCell;
+use std::collections::{BTreeMap, HashSet};
 use std::rc::Rc;
 
 use futures::future::try_join_all;
@@ -12,7 +13,7 @@ use super::listing::Listing;
 use super::observe::Observer;
 use super::prune::{self, Pruner};
 use super::takeover::Takeover;
-use super::{ApplySettings, InventoryWork, Planned, Prune, Work};
+use super::{ApplySettings, InventoryWork, Planned, Prune, Work, graph};
 use crate::cluster::{Backoff, patience};
 use crate::helm::Renderer;
 use crate::inventory::set::Set;
@@ -24,7 +25,7 @@ use crate::model::object::ObjectId;
 use crate::model::pace::give_way;
 use crate::removal::Readings;
 use crate::session::Session;
-use crate::source::desired::Desired;
+use crate::source::desired::{Desired, DesiredStage, Objects};
 use crate::source::resolve::{Resolver, rough_id};
 use crate::source::{Input, images};
 use crate::write::Terms;
@@ -39,6 +40,19 @@ pub struct Planner<'a> {
     renderer: Renderer,
     /// It grows as deferred stages are planned.
     pub listing: RefCell<Listing>,
+    /// The stages that `--stage` leaves out, until their objects are listed.
+    others: RefCell<Vec<DesiredStage>>,
+}
+
+/// Each draft after those that it follows. `releases` has the Helm releases of all stages, by their places.
+fn in_order(drafts: Vec<Draft>, facts: &Facts, releases: &BTreeMap<usize, ObjectId>) -> Vec<Draft> {
+    let crds = drafts.iter().flat_map(Draft::items).map(|item| &item.id).filter(|id| id.is_crd());
+    let new_crds = Vec::from_iter(crds.filter(|id| facts.lacks(id)).cloned());
+    let mut drafts = graph::link(drafts, Draft::label_mut, |draft| draft.contents(&new_crds));
+    for label in drafts.iter_mut().map(Draft::label_mut) {
+        label.after_releases = label.after.iter().filter_map(|at| releases.get(at).cloned()).collect();
+    }
+    drafts
 }
 
 impl<'a> Planner<'a> {
@@ -51,6 +65,7 @@ impl<'a> Planner<'a> {
             takeover: None,
             renderer: Renderer::new(session.api.connection.clone()),
             listing: RefCell::default(),
+            others: RefCell::default(),
         }
     }
 
@@ -72,7 +87,9 @@ impl<'a> Planner<'a> {
     pub async fn plan(&self, desired: Desired, readings: Readings) -> Result<Planned, Fatal> {
         let pruner =
             self.set.filter(|_| self.settings.prune != Prune::Never).map(|set| Pruner::new(self, set, &desired));
+        self.others.replace(desired.others.clone());
         let mut planned = self.plan_stages(desired, self.resolver.clone(), readings, pruner, true).await?;
+        planned.plan.ends_at_failure = self.settings.undo.is_some() || self.session.settings.waiting.fail_fast;
         planned.plan.push(None, Work::Verify);
         if let Some(takeover) = &self.takeover {
             planned.plan.push(None, Work::Inventory(InventoryWork::Retire(Box::new(takeover.clone()))));
@@ -107,21 +124,36 @@ impl<'a> Planner<'a> {
         mut pruner: Option<Pruner<'_>>,
         is_start: bool,
     ) -> Result<Planned, Fatal> {
-        let Desired { stages, lifecycle, wait, mut config, spared, mut unmatched_images, .. } = desired;
+        let Desired { stages, others, lifecycle, wait, mut config, spared, mut unmatched_images, .. } = desired;
         let Self { session, settings, set, .. } = *self;
         let is_patient = self.is_reviewed();
         let observer = Observer { session, store: &readings.store, set, is_patient };
         let mut drafter =
             Drafter { session, settings, set, renderer: &self.renderer, resolver, may_defer: !self.is_reviewed() };
+        let home = &session.api.connection.namespace;
+        let places =
+            stages.iter().chain(&others).filter_map(|stage| Some((stage.label.index, stage.release_id(home)?)));
+        let release_places = BTreeMap::from_iter(places);
         let mut drafts = drafter.draft(stages).await?;
 
         let charts = Vec::from_iter(drafts.iter().filter_map(Draft::chart));
         let releases = Vec::from_iter(charts.iter().flat_map(|chart| &chart.release));
         unmatched_images.retain(|name| !releases.iter().any(|release| release.rendered.images.contains(name)));
+        let mut rendered = Vec::from_iter(releases.iter().flat_map(|release| &release.resolved.items));
+        // A chart that is not run is rendered only if something may have moved into it, or depend on it.
+        let needs_other_charts = !unmatched_images.is_empty()
+            || config.is_asked(&rendered)
+            || releases.iter().any(|release| !release.formers.is_empty())
+            || pruner.as_ref().is_some_and(|pruner| pruner.has_dropped_members(&drafts));
+        let is_needed = |stage: &DesiredStage| needs_other_charts || !matches!(stage.objects, Objects::Chart(_));
+        let others = Vec::from_iter(self.others.borrow().iter().filter(|stage| is_needed(stage)).cloned());
+        let mut news = Listing::default();
+        let (of_others, other_images) = Box::pin(drafter.list_others(&others, &mut news)).await?;
+        unmatched_images.retain(|name| !other_images.contains(name));
         if releases.len() == charts.len() {
             images::refuse_unmatched(&unmatched_images)?;
         }
-        let rendered = Vec::from_iter(releases.iter().flat_map(|release| &release.resolved.items));
+        rendered.extend(&of_others);
         config
             .settle(session, &drafter.resolver, &rendered, &set.map(|set| set.members.versions()).unwrap_or_default())
             .await?;
@@ -133,17 +165,24 @@ impl<'a> Planner<'a> {
                 _ => {}
             }
         }
-        let mut listing = self.listing.borrow().clone();
         if needs_listing {
-            drafter.list(&drafts, &mut listing).await?;
-            listing.add(usize::MAX, spared.iter().chain(config.versions()));
+            drafter.list(&drafts, &mut news).await?;
+            news.add(usize::MAX, spared.iter().chain(config.versions()));
         }
+        // Deferred stages may be planned side by side.
+        self.listing.borrow_mut().update(news);
+        self.others.borrow_mut().retain(|stage| !is_needed(stage));
+        let mut listing = self.listing.borrow().clone();
 
         let facts = self.observe(&drafts, &drafter.resolver, &observer, lifecycle).await?;
+        if is_start {
+            drafts = in_order(drafts, &facts, &release_places);
+        }
         let home = set.filter(|_| is_start).map(|set| self.home(set, &drafts, &facts)).transpose()?.flatten();
         let mut early = None;
         if let Some(pruner) = &mut pruner {
             early = pruner.find_formers(&drafts, &mut listing, home.is_some()).await?;
+            self.listing.borrow_mut().dropped.clone_from(&listing.dropped);
         }
         // The prune at the end must know that everything is ready, and so must the end of a takeover.
         let wait = wait || self.takeover.is_some() || pruner.as_ref().is_some_and(Pruner::may_have_work);
@@ -158,9 +197,10 @@ impl<'a> Planner<'a> {
             wait,
             home,
             early,
+            written: HashSet::new(),
         };
         let mut plan = builder.build(drafts)?;
-        self.listing.replace(listing);
+
         give_way().await;
         let unscaled = prune::survey_releases(self, &mut plan, &facts).await?;
         if is_start {

@@ -31,13 +31,13 @@ pub struct RevisionSettings {
 
 #[derive(Clone, Debug, Default)]
 pub struct ApplySettings {
-    /// Whether the last stage, and the prune, are waited for.
+    /// Whether the stages that no other needs, and the prune, are waited for.
     pub wait: bool,
     /// The user agrees beforehand to a set that shrinks by more than half, and to what a takeover or a rollback costs.
     pub yes: bool,
     /// An object that cannot be read is an error, as it is for a diff and a digest.
     pub needs_every_object: bool,
-    /// `-l` is given.
+    /// `-l` or `--stage` is given.
     pub is_selective: bool,
     pub create_namespace: bool,
     pub restart_on_change: bool,

@@ -59,7 +59,9 @@ pub async fn gather(session: &Session, mut input: Input, role: Role) -> Result<R
         };
         all.items.extend(resolved.items.into_iter().filter(is_selected));
     }
-    for stage in std::mem::take(&mut input.stages).into_iter().filter(|stage| is_wanted(stage.keep)) {
+    for stage in
+        std::mem::take(&mut input.stages).into_iter().filter(|stage| stage.is_selected && is_wanted(stage.keep))
+    {
         let resolved = match stage.content {
             Content::Documents(documents) => resolver.resolve(documents).await?,
             Content::Chart(chart) => {

@@ -9,7 +9,7 @@ use tokio::time::Instant;
 use super::text::escaped;
 use crate::model::duration::format_duration;
 
-const MOST_LINES: usize = 12;
+const MOST_LINES: usize = 20;
 const SPINNER: [char; 8] = ['⠋', '⠙', '⠸', '⢰', '⣠', '⣄', '⡆', '⠇'];
 /// From the start of the cursor's line to the end of the screen.
 const ERASE: &str = "\r\x1b[J";
@@ -30,8 +30,8 @@ impl LiveView {
     }
 
     /// What draws the view over its last frame.
-    pub(super) fn frame(&mut self, done: usize, expected: usize, waits: &[String]) -> Option<String> {
-        if waits.is_empty() && self.frames == 0 {
+    pub(super) fn frame(&mut self, done: usize, expected: usize, waits: &[String], is_waiting: bool) -> Option<String> {
+        if !is_waiting && self.frames == 0 {
             return None;
         }
         self.frames += 1;

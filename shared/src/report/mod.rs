@@ -6,6 +6,7 @@ pub mod history;
 mod live;
 mod prompt;
 mod result;
+mod stages;
 mod streams;
 mod text;
 mod verdict;
@@ -21,12 +22,13 @@ use tokio::time::{Instant, sleep, timeout};
 use self::live::LiveView;
 pub use self::prompt::keyboard;
 pub use self::result::Format;
+use self::stages::{StageName, Stages};
 use self::streams::Streams;
 use self::text::{Palette, Tone};
 use self::verdict::Tally;
 use self::waits::Waits;
 use crate::model::error::Exit;
-use crate::model::event::{Event, Events};
+use crate::model::event::{Event, Events, current_stage};
 use crate::session::Prompt;
 
 const TICK: Duration = Duration::from_millis(100);
@@ -60,6 +62,9 @@ struct Printer {
     streams: Streams,
     started: Instant,
     waits: Waits,
+    stages: Stages,
+    /// While a question is open, what other stages have to say waits here.
+    held: Option<Vec<(StageName, Event)>>,
     view: Option<LiveView>,
     warned: HashSet<String>,
     errors: Vec<(Instant, String)>,
@@ -67,6 +72,16 @@ struct Printer {
     noticed: usize,
     expected: usize,
     tally: Tally,
+}
+
+/// Lets the held events out when the question is answered, or given up.
+struct OpenQuestion(Reporter);
+
+impl Drop for OpenQuestion {
+    fn drop(&mut self) {
+        let mut printer = self.0.0.borrow_mut();
+        printer.held.take().into_iter().flatten().for_each(|(stage, event)| printer.take_in(stage, event));
+    }
 }
 
 impl Reporter {
@@ -77,6 +92,8 @@ impl Reporter {
             streams: Streams::open(),
             started: Instant::now(),
             waits: Waits::new(),
+            stages: Stages::default(),
+            held: None,
             view: (options.live && !options.quiet).then(LiveView::new),
             warned: HashSet::new(),
             errors: Vec::new(),
@@ -96,7 +113,7 @@ impl Reporter {
 
     pub fn events(&self) -> Events {
         let reporter = self.clone();
-        Events::new(move |event| reporter.0.borrow_mut().print(event))
+        Events::new(move |event| reporter.0.borrow_mut().take_in(current_stage(), event))
     }
 
     pub fn prompt(&self) -> Prompt {
@@ -106,6 +123,8 @@ impl Reporter {
             Box::pin(async move {
                 reporter.0.borrow().stderr(&text::indented(&question));
                 let view = reporter.0.borrow_mut().view.take();
+                reporter.0.borrow_mut().held = Some(Vec::new());
+                let _question = OpenQuestion(reporter.clone());
                 let streams = reporter.0.borrow().streams.clone();
                 streams.err.drained().await;
                 let answer = prompt::ask().await;
@@ -163,7 +182,17 @@ impl Printer {
         self.stderr(&format!("{} {}", self.palette.paint(tone, label), text::indented(text)));
     }
 
-    fn print(&mut self, event: Event) {
+    fn take_in(&mut self, stage: StageName, event: Event) {
+        if let Some(held) = &mut self.held {
+            return held.push((stage, event));
+        }
+        if let Some(name) = &stage {
+            self.stages.note(name, &event);
+        }
+        self.print(stage, event);
+    }
+
+    fn print(&mut self, stage: StageName, event: Event) {
         match event {
             Event::Result(result) => {
                 self.tally.add(&result);
@@ -172,7 +201,7 @@ impl Printer {
                 }
             }
             Event::Output(text) => self.stdout(&text),
-            Event::Error(text) => self.errors.push((Instant::now(), text)),
+            Event::Error(text) => self.errors.push((Instant::now(), stages::prefix(&stage) + &text)),
             Event::Undone(undo) => self.tally.undo = Some(undo),
             _ if self.options.quiet => {}
             Event::Undoing => {
@@ -187,25 +216,31 @@ impl Printer {
             Event::Request(text) if self.options.verbose => {
                 self.stderr(&self.palette.paint(Tone::Faint, &text::indented(&text)))
             }
-            Event::Warning(_) | Event::Request(_) => {}
-            Event::Log { .. } if self.streams.err.backlog() > MOST_BACKLOG => {
-                self.print(Event::Warning("some lines of logs are left out, because stderr is read too slowly".into()))
-            }
+            Event::Warning(_) | Event::Request(_) | Event::StageBegun | Event::StageEnded { .. } => {}
+            Event::Log { .. } if self.streams.err.backlog() > MOST_BACKLOG => self.print(
+                stage,
+                Event::Warning("some lines of logs are left out, because stderr is read too slowly".into()),
+            ),
             Event::Log { source, line } => self.stderr(&text::log_line(&source, &line, self.palette)),
             Event::Plan(rows) => self.stderr(&text::plan(&rows, self.palette)),
             Event::Diff { id, before, after } => {
                 diff::render(&id, before, after, self.palette).into_iter().for_each(|diff| self.stderr(&diff))
             }
             Event::Expecting(count) => self.expected += count,
-            Event::Waiting(id, why) => self.waits.begin(id, why),
+            Event::Waiting(id, why) => self.waits.begin(stage, id, why),
             Event::DoneWaiting(id) => self.waits.end(&id),
-            Event::Findings(findings) => {
-                self.waits.explain(findings).iter().for_each(|cause| self.labelled(Tone::Caution, "cause:", cause))
-            }
+            Event::Findings(findings) => self
+                .waits
+                .explain(&stage, findings)
+                .iter()
+                .for_each(|cause| self.labelled(Tone::Caution, "cause:", cause)),
         }
     }
 
     fn tick(&mut self) {
+        if self.held.is_some() {
+            return;
+        }
         while let Some((at, error)) = self.errors.get(self.noticed).filter(|_| self.noticed < MOST_NOTICES)
             && at.elapsed() >= NOTICE_DELAY
             && !self.waits.is_empty()
@@ -217,7 +252,12 @@ impl Printer {
             // A terminal that has been paused gets no pile of frames.
             Some(_) if self.streams.err.backlog() > 0 => {}
             Some(view) => {
-                if let Some(frame) = view.frame(self.tally.total(), self.expected, &self.waits.summary()) {
+                if let Some(frame) = view.frame(
+                    self.tally.total(),
+                    self.expected,
+                    &self.stages.lines(&self.waits),
+                    !self.waits.is_empty(),
+                ) {
                     self.streams.stderr(&frame);
                 }
             }
@@ -241,7 +281,10 @@ impl Printer {
             self.labelled(Tone::Bad, "error:", error);
         }
         if self.options.verdict && !(self.options.quiet && exit == Exit::Done) {
-            self.stderr(&self.tally.verdict(exit, self.started.elapsed(), &self.options));
+            let verdict = self.tally.verdict(exit, self.started.elapsed(), &self.options);
+            // After an undo, what the stages had changed is back.
+            let stages = self.tally.undo.is_none().then(|| self.stages.verdict(self.options.dry_run));
+            self.stderr(&(verdict + &stages.unwrap_or_default()));
         }
     }
 }

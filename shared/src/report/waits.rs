@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
+use super::stages::{StageName, prefix};
 use crate::model::error::Why;
 use crate::model::event::Finding;
 use crate::model::object::ObjectId;
@@ -44,6 +45,7 @@ const LONGEST_MESSAGE: usize = 200;
 const LINES: usize = 20;
 
 struct Wait {
+    stage: StageName,
     why: Why,
     since: Instant,
     told: Vec<(String, Instant)>,
@@ -52,7 +54,7 @@ struct Wait {
 pub(super) struct Waits {
     all: BTreeMap<ObjectId, Wait>,
     findings: HashMap<ObjectId, Why>,
-    causes_told: HashSet<Why>,
+    causes_told: HashSet<(StageName, Why)>,
     reminded_at: Instant,
     last_reminder: Option<(Vec<String>, Instant)>,
     last_news: Option<Instant>,
@@ -74,16 +76,18 @@ fn abridged(message: &str) -> String {
     }
 }
 
-/// One line for each message.
-fn grouped<'a>(prefix: &str, waits: impl Iterator<Item = (&'a ObjectId, &'a str)>) -> Vec<String> {
-    let mut groups: BTreeMap<&str, Vec<&ObjectId>> = BTreeMap::new();
-    waits.for_each(|(id, message)| groups.entry(message).or_default().push(id));
-    let mut groups: Vec<(&str, Vec<&ObjectId>)> = groups.into_iter().collect();
-    groups.sort_by_key(|(_, ids)| ids[0]);
+/// One line for each stage and message.
+fn grouped<'a>(words: &str, waits: impl Iterator<Item = (&'a StageName, &'a ObjectId, &'a str)>) -> Vec<String> {
+    let mut groups: BTreeMap<(&StageName, &str), Vec<&ObjectId>> = BTreeMap::new();
+    waits.for_each(|(stage, id, message)| groups.entry((stage, message)).or_default().push(id));
+    let mut groups = Vec::from_iter(groups);
+    groups.sort_by_key(|((stage, _), ids)| (*stage, ids[0]));
     let rest: usize = groups.iter().skip(LINES).map(|(_, ids)| ids.len()).sum();
-    let lines =
-        groups.iter().take(LINES).map(|(message, ids)| format!("{prefix}{}: {}", subjects(ids), abridged(message)));
-    lines.chain((rest > 0).then(|| format!("{prefix}{rest} more"))).collect()
+    let lines = groups
+        .iter()
+        .take(LINES)
+        .map(|((stage, message), ids)| format!("{}{words}{}: {}", prefix(stage), subjects(ids), abridged(message)));
+    lines.chain((rest > 0).then(|| format!("{words}{rest} more"))).collect()
 }
 
 impl Waits {
@@ -102,8 +106,9 @@ impl Waits {
         self.all.is_empty()
     }
 
-    pub(super) fn begin(&mut self, id: ObjectId, why: Why) {
+    pub(super) fn begin(&mut self, stage: StageName, id: ObjectId, why: Why) {
         self.all.entry(id).and_modify(|wait| wait.why = why.clone()).or_insert(Wait {
+            stage,
             why,
             since: Instant::now(),
             told: Vec::new(),
@@ -115,33 +120,36 @@ impl Waits {
         self.findings.remove(id);
     }
 
-    /// Takes the causes that are known now, and words those that are new.
-    pub(super) fn explain(&mut self, mut findings: Vec<(ObjectId, Finding)>) -> Vec<String> {
+    /// Takes the causes that a stage knows now, and words those that are new.
+    pub(super) fn explain(&mut self, stage: &StageName, mut findings: Vec<(ObjectId, Finding)>) -> Vec<String> {
         findings.retain(|(id, _)| self.all.contains_key(id));
-        self.findings = findings.iter().map(|(id, finding)| (id.clone(), finding.why.clone())).collect();
+        self.findings.retain(|id, _| self.all.get(id).is_some_and(|wait| wait.stage != *stage));
+        self.findings.extend(findings.iter().map(|(id, finding)| (id.clone(), finding.why.clone())));
         let mut fresh: BTreeMap<&Why, (Vec<&ObjectId>, &Finding)> = BTreeMap::new();
-        for (id, finding) in findings.iter().filter(|(_, finding)| !self.causes_told.contains(&finding.why)) {
+        for (id, finding) in
+            findings.iter().filter(|(_, finding)| !self.causes_told.contains(&(stage.clone(), finding.why.clone())))
+        {
             fresh.entry(&finding.why).or_insert((Vec::new(), finding)).0.push(id);
         }
-        self.causes_told.extend(fresh.keys().map(|why| (*why).clone()));
+        self.causes_told.extend(fresh.keys().map(|why| (stage.clone(), (*why).clone())));
         let word = |(ids, finding): &(Vec<&ObjectId>, &Finding)| {
             let logs: String = finding.logs.iter().map(|line| format!("\n| {line}")).collect();
             let next: String = finding.next.iter().map(|command| format!("\nnext: {command}")).collect();
-            format!("{}{logs}\nholds up: {}{next}", abridged(&finding.why.message), subjects(ids))
+            format!("{}{}{logs}\nholds up: {}{next}", prefix(stage), abridged(&finding.why.message), subjects(ids))
         };
         fresh.values().map(word).collect()
     }
 
     /// A cause has been spelt out once, so from then on its name will do.
-    fn current(&self) -> impl Iterator<Item = (&ObjectId, &str)> {
-        self.all
-            .iter()
-            .map(|(id, wait)| (id, self.findings.get(id).map_or(&*wait.why.message, |cause| cause.reason.word())))
+    fn current(&self) -> impl Iterator<Item = (&StageName, &ObjectId, &str)> {
+        self.all.iter().map(|(id, wait)| {
+            (&wait.stage, id, self.findings.get(id).map_or(&*wait.why.message, |cause| cause.reason.word()))
+        })
     }
 
     /// For the live view.
-    pub(super) fn summary(&self) -> Vec<String> {
-        grouped("", self.current())
+    pub(super) fn summary(&self, stage: &StageName) -> Vec<String> {
+        grouped("", self.current().filter(|(own, ..)| *own == stage).map(|(_, id, message)| (&None, id, message)))
     }
 
     /// For a log: the waits that have changed, and now and then all of them.
@@ -160,7 +168,7 @@ impl Waits {
             return Vec::new();
         }
         let without_numbers = |text: &str| text.replace(|c: char| c.is_ascii_digit(), "");
-        let mut changed: Vec<(&ObjectId, &str)> = Vec::new();
+        let mut changed = Vec::new();
         for (id, wait) in self.all.iter_mut().filter(|(id, _)| !self.findings.contains_key(id)) {
             let is_routine = ROUTINE.contains(&wait.why.reason);
             let is_news = match wait.told.last() {
@@ -173,7 +181,7 @@ impl Waits {
             };
             if is_news {
                 wait.told.push((wait.why.message.clone(), Instant::now()));
-                changed.push((id, &wait.why.message));
+                changed.push((&wait.stage, id, wait.why.message.as_str()));
             }
         }
         if !changed.is_empty() {
@@ -193,7 +201,7 @@ mod tests {
         let mut lines = Vec::new();
         for second in 0..200 {
             let message = ["is forbidden ", "is refused "][second % 2].repeat(40);
-            waits.begin(ObjectId::new("", "Pod", "", "a"), Why::new(Reason::NotFound, message));
+            waits.begin(None, ObjectId::new("", "Pod", "", "a"), Why::new(Reason::NotFound, message));
             lines.extend(waits.news());
             tokio::time::advance(Duration::from_secs(1)).await;
         }

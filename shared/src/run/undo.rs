@@ -78,7 +78,7 @@ fn of_atomic_releases(log: &Log) -> Log {
         .cloned()
         .collect();
     let is_upgrade = releases.iter().flat_map(|record| &record.change).any(|change| change.earlier.is_some());
-    Log { records, releases, is_upgrade, has_begun: log.has_begun, kept: Vec::new() }
+    Log { records, releases, stages: log.stages.clone(), is_upgrade, has_begun: log.has_begun, kept: Vec::new() }
 }
 
 fn undo_settings(settings: &Settings, timeout: Duration) -> Settings {

@@ -15,7 +15,7 @@ pub mod resolve;
 pub mod stages;
 pub mod targets;
 
-use self::manifest::PipedLine;
+use self::manifest::{PipedLine, Servers};
 use self::stages::Stage;
 use self::targets::Targets;
 use crate::model::selector::Selector;
@@ -26,6 +26,7 @@ pub struct Input {
     /// Plain manifests are one stage without a name.
     pub stages: Vec<Stage>,
 
+    pub servers: Servers,
     pub lines: Vec<PipedLine>,
     pub targets: Option<Targets>,
     pub selector: Option<Selector>,

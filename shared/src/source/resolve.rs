@@ -69,6 +69,12 @@ pub fn rough_id_of(body: &Value, namespace: &str) -> ObjectId {
     ObjectId::new(split_api_version(body.text("apiVersion")).0, body.text("kind"), namespace, name)
 }
 
+/// The kinds that the CRDs among these documents define.
+pub fn defined_kinds<'d>(documents: impl IntoIterator<Item = &'d Document>) -> Vec<Rc<Resource>> {
+    let crds = documents.into_iter().filter(|document| rough_id(document, "").group_kind() == (CRD_GROUP, CRD_KIND));
+    crds.flat_map(|crd| Resource::defined_by(&crd.body)).map(Rc::new).collect()
+}
+
 fn bad(document: &Document, path: &[&str], problem: impl AsRef<str>) -> Fatal {
     Fatal::input(format!("{}: {}: {}", document.origin.at(path), rough_id(document, "").short(), problem.as_ref()))
 }
@@ -123,10 +129,11 @@ impl<'a> Resolver<'a> {
     }
 
     pub fn learn_kinds<'d>(&mut self, documents: impl IntoIterator<Item = &'d Document>) {
-        let crds =
-            documents.into_iter().filter(|document| rough_id(document, "").group_kind() == (CRD_GROUP, CRD_KIND));
-        let defined: Vec<Rc<Resource>> = crds.flat_map(|crd| Resource::defined_by(&crd.body)).map(Rc::new).collect();
-        self.defined.extend(defined);
+        self.add_kinds(&defined_kinds(documents));
+    }
+
+    pub fn add_kinds(&mut self, kinds: &[Rc<Resource>]) {
+        self.defined.extend_from_slice(kinds);
     }
 
     pub async fn resolve(&mut self, mut documents: Vec<Document>) -> Result<Resolved, Fatal> {

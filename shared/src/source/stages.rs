@@ -4,12 +4,17 @@ use std::time::Duration;
 
 use crate::helm::Chart;
 use crate::model::error::Fatal;
-use crate::source::manifest::{self, Accept, Document, StageContent};
+use crate::model::event::Events;
+use crate::source::manifest::{self, Accept, Document, Servers, StageContent, StagesFile, StagesRequest};
 
 #[derive(Clone)]
 pub struct Stage {
     /// `None` for input that did not come from a stages file.
     pub name: Option<String>,
+    /// The names of the earlier stages that it follows. `None` stands for all of them.
+    pub needs: Option<Vec<String>>,
+    /// One that `--stage` leaves out only says what is its own.
+    pub is_selected: bool,
     pub keep: bool,
     pub timeout: Option<Duration>,
     pub content: Content,
@@ -22,23 +27,29 @@ pub enum Content {
 }
 
 impl Stage {
+    pub fn of(name: Option<String>, content: Content) -> Self {
+        Self { name, needs: None, is_selected: true, keep: false, timeout: None, content }
+    }
+
     /// Reads every stage's files now, so that a fault in the last is found before the first starts.
-    pub async fn load(path: &std::path::Path, vars: &[String], notify: &dyn Fn(&str)) -> Result<Vec<Self>, Fatal> {
+    pub async fn load(request: &StagesRequest, events: &Events) -> Result<(Vec<Self>, Servers), Fatal> {
+        let StagesFile { stages: listed, servers, warnings } = manifest::load_stages(request.clone()).await?;
+        events.warn_all(warnings);
         let mut stages = Vec::new();
-        for manifest::Stage { name, keep, timeout, content } in manifest::load_stages(path, vars).await? {
-            let bad = |problem: String| Fatal::input(format!("{}: stage {name}: {problem}", path.display()));
+        for manifest::Stage { name, needs, is_selected, keep, timeout, content } in listed {
+            let bad = |problem: String| Fatal::input(format!("{}: stage {name}: {problem}", request.path.display()));
             let content = match content {
                 StageContent::Chart(chart) => Content::Chart(chart.check().map(|()| chart).map_err(bad)?),
                 StageContent::Sources(sources) => {
-                    match manifest::load(&sources, Accept::Manifests, notify).await?.documents {
+                    match manifest::load(&sources, Accept::Manifests, &|text| events.note(text)).await?.documents {
                         documents if documents.is_empty() => return Err(bad("it has no objects".into())),
                         documents => Content::Documents(documents),
                     }
                 }
             };
-            stages.push(Self { name: Some(name), keep, timeout, content });
+            stages.push(Self { name: Some(name), needs, is_selected, keep, timeout, content });
         }
-        Ok(stages)
+        Ok((stages, servers))
     }
 
     pub fn is_chart(&self) -> bool {
@@ -51,6 +62,12 @@ impl Stage {
             Content::Chart(_) => &[],
         }
     }
+}
+
+/// The names of the stages that `--stage` has chosen, unless that is all of them.
+pub fn selection(stages: &[Stage]) -> Option<Vec<String>> {
+    let names = stages.iter().filter(|stage| stage.is_selected).filter_map(|stage| stage.name.clone());
+    stages.iter().any(|stage| !stage.is_selected).then(|| names.collect())
 }
 
 /// Says which stage an error ended.

@@ -172,9 +172,9 @@ fn stages_are_refused_with_a_line_or_can_be_checked() {
     fs::write(directory.path().join("a.yaml"), "").unwrap();
     let read = |bytes: &[u8]| {
         fs::write(&file, bytes).unwrap();
-        match manifest::read_stages(&file, &[]) {
+        match manifest::read_stages(&manifest::StagesRequest { path: file.clone(), ..Default::default() }) {
             Err(error) => assert_names_a_line(&error, &file.to_string_lossy()),
-            Ok(stages) => stages.iter().for_each(|stage| match &stage.content {
+            Ok(read) => read.stages.iter().for_each(|stage| match &stage.content {
                 StageContent::Chart(release) => assert!(release.check().err().is_none_or(|cause| !cause.is_empty())),
                 StageContent::Sources(sources) => assert!(!sources.is_empty()),
             }),

@@ -85,3 +85,28 @@ fn a_takeover_shows_what_the_release_loses() {
     apply(&ns, &format!("{flags} --yes --expect-plan {}", shown.text("digest")), &manifests);
     in_both_modes(&ns, &flags, &manifests, 0);
 }
+
+#[test]
+fn objects_of_which_only_the_version_label_changes_share_a_line() {
+    let ns = cluster().namespace();
+    let write = |version: &str| {
+        let web = deployment("web").set_in_pod("metadata.labels.chart", version);
+        let all = [config_map("a"), config_map("b"), config_map("c").set("data.key", version), web];
+        write_chart(&ns, &all.map(|object| object.label("helm.sh/chart", version)));
+    };
+    write("app-1");
+    apply(&ns, STAGES, ());
+    write("app-2");
+
+    for format in ["diff", "summary", "markdown"] {
+        let shown = ns.run(DIFF, format!("{STAGES} -o {format}"), ());
+        shown
+            .assert_exit(1)
+            .assert_stdout("4 to update")
+            .assert_stdout("configmap/c in")
+            .assert_stdout("restarts its Pods");
+        let line = shown.stdout.lines().find(|line| line.contains("helm.sh/chart from app-1 to app-2")).unwrap();
+        assert!(line.contains("configmap/a") && line.contains("configmap/b") && !line.contains("web"), "{line}");
+    }
+    assert_eq!(digest_and_actions(&ns, 1).1.len(), 4);
+}

@@ -2,11 +2,14 @@
 
 mod check;
 mod example;
+mod graph;
 mod helm;
 mod order;
+mod selection;
 mod sets;
 mod takeover;
 mod teardown;
+mod variables;
 
 use crate::support::*;
 
@@ -28,6 +31,10 @@ pub fn chart(ns: &Namespace, name: &str, templates: impl Manifests) -> Value {
     // Helm takes a document that starts with a brace for JSON, and then needs it to be all of the file.
     ns.file(&format!("{name}/templates/all.yaml"), templates.yaml().replace("---\n", "---\n# YAML\n"));
     json!({"name": name, "helm": {"release": name, "chart": format!("./{name}")}})
+}
+
+fn needing(stage: Value, needs: &[&str]) -> Value {
+    stage.set("needs", json!(needs))
 }
 
 #[track_caller]

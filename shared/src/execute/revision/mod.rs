@@ -123,6 +123,7 @@ impl Goal {
             let rollback_hooks = hooks.map(|document| Rc::new(document.body.clone())).collect();
             snapshot.stages.push(StoredStage {
                 name: stage.name.clone(),
+                needs: stage.needs.clone(),
                 keep: stage.keep,
                 manifests: Vec::new(),
                 rollback_hooks,
@@ -183,6 +184,10 @@ impl<'a> Recorder<'a> {
     async fn open(&self) -> bool {
         let set = self.set;
         let Some(record_uid) = in_time(self.session, set.held_uid()).await.flatten() else { return false };
+        // Another stage may have got here first.
+        if self.is_open() {
+            return true;
+        }
         let history = set.history();
         if let Err(problem) = history.check() {
             let is_damaged = history.fault == Some(Fault::Damaged);

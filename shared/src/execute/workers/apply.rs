@@ -94,8 +94,13 @@ impl<'a> Applier<'a> {
         if self.planner.settings.expect_plan.is_some() {
             hold_to(&mut planned.plan, preview.as_ref());
         }
-        let review =
-            Review { expected_digest: None, takeover: None, foretold: preview.as_ref(), ..Review::of(self.planner) };
+        let review = Review {
+            session: execution.session,
+            expected_digest: None,
+            takeover: None,
+            foretold: preview.as_ref(),
+            ..Review::of(self.planner)
+        };
         review.admit(&mut planned).await?;
         let closing = std::mem::take(&mut planned.plan.closing);
         execute::change(execution, planned, self).await?;

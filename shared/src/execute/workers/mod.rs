@@ -7,15 +7,10 @@ mod prune;
 mod undo;
 mod wait;
 
-use super::releases;
 use std::collections::HashSet;
 
-pub use self::apply::Applier;
-pub use self::delete::Remover;
-pub use self::undo::Restorer;
-pub use self::wait::{AbsenceWatcher, ReadinessWatcher};
 use super::verify::Standard;
-use super::{Execution, Worker, steps};
+use super::{Execution, Worker, releases, steps};
 use crate::inventory::set::{Joining, Set};
 use crate::model::error::Fatal;
 use crate::model::item::{Item, Role};
@@ -25,6 +20,12 @@ use crate::model::marks::CREATED_FOR;
 use crate::plan::{InventoryWork, Record, Steps, Work};
 use crate::removal::Readings;
 use crate::rules::deletion::Intent;
+use crate::source::desired::Label;
+
+pub use self::apply::Applier;
+pub use self::delete::Remover;
+pub use self::undo::Restorer;
+pub use self::wait::{AbsenceWatcher, ReadinessWatcher};
 
 /// Does the work that every plan which changes the cluster may hold. The other workers leave that to it.
 pub struct Changer;
@@ -52,7 +53,7 @@ async fn carry_out(
 ) -> Result<Vec<Record>, Fatal> {
     let session = execution.session;
     if let Some(set) = execution.set {
-        session.attempt(record_members(set, steps)).await?;
+        session.attempt(record_members(set, execution.stage.as_ref(), steps)).await?;
     }
     if let Some(revision) = &steps.revision {
         session.attempt(Box::pin(releases::begin(execution, stage, &revision.record))).await?;
@@ -93,7 +94,7 @@ async fn dismiss(execution: &Execution<'_>, adopted: &[Item]) -> Result<(), Fata
 }
 
 /// Lists a phase's objects before any is written, so that a killed run leaves nothing that the set does not know.
-async fn record_members(set: &Set, steps: &Steps) -> Result<(), Fatal> {
+async fn record_members(set: &Set, stage: Option<&Label>, steps: &Steps) -> Result<(), Fatal> {
     if matches!(steps.terms.deletion.intent, Intent::Member | Intent::Prune | Intent::Undo) {
         for (item, _) in steps.kept.iter().filter(|(item, _)| item.release.is_none()) {
             set.leave_to_others(item).await?;
@@ -107,6 +108,7 @@ async fn record_members(set: &Set, steps: &Steps) -> Result<(), Fatal> {
                 item,
                 live,
                 has_label: live.is_some_and(|live| set.has_marked(live)),
+                stage: stage.and_then(|label| label.name.as_deref()),
                 is_restored: steps.terms.lifecycle == Lifecycle::Rollback,
             });
             joining.insert(&item.id);
@@ -115,7 +117,9 @@ async fn record_members(set: &Set, steps: &Steps) -> Result<(), Fatal> {
         }
     }
     if steps.items.iter().any(|item| item.role == Role::Apply && !item.is_hook()) {
-        set.releases.note_place(joining);
+        if let Some(label) = stage {
+            set.releases.note_place(joining, &label.after_releases);
+        }
         set.save().await?;
     }
     Ok(())

@@ -34,6 +34,9 @@ pub struct Snapshot {
 #[serde(rename_all = "camelCase", default)]
 pub struct StoredStage {
     pub name: Option<String>,
+    /// The names of the earlier stages that it follows. `None` stands for all of them.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub needs: Option<Vec<String>>,
     pub keep: bool,
     /// As they were sent.
     pub manifests: Vec<Rc<Value>>,

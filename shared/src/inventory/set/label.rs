@@ -6,7 +6,7 @@ use std::rc::Rc;
 use futures::future::try_join_all;
 use serde_json::{Value, json};
 
-use super::{MANAGER, PART_OF, Set, set_id};
+use super::{MANAGER, Set, set_id};
 use crate::cluster::Request;
 use crate::inventory::history::HISTORY_LABEL;
 use crate::model::api_error::ApiError;
@@ -15,6 +15,7 @@ use crate::model::error::Why;
 use crate::model::failure::Failure;
 use crate::model::item::Item;
 use crate::model::json::Json;
+use crate::model::marks::PART_OF;
 use crate::model::object::ObjectId;
 use crate::model::reason::Reason;
 use crate::rules::{fields, membership};

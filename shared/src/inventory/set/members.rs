@@ -26,6 +26,8 @@ pub struct Joining<'a> {
     pub live: Option<&'a Value>,
 
     pub has_label: bool,
+    /// The name of its stage, if it is applied by one.
+    pub stage: Option<&'a str>,
     /// The run goes back, which takes no protection away.
     pub is_restored: bool,
 }
@@ -36,13 +38,14 @@ impl MemberList {
     }
 
     /// Lists an object before it is written.
-    pub fn expect(&self, &Joining { item, live, has_label, is_restored }: &Joining<'_>) {
+    pub fn expect(&self, &Joining { item, live, has_label, stage, is_restored }: &Joining<'_>) {
         let record = &mut *self.record.borrow_mut();
         let known = record.members.get(&item.id);
         let loses_mark = live.is_some_and(|live| Keep::read(live).or(item.marks.keep) != item.marks.keep);
         let was_kept = loses_mark || known.is_some_and(|member| member.keep);
         let member = Member {
             uid: live.map(|live| live.uid().to_owned()),
+            stage: stage.map(str::to_owned).or_else(|| known?.stage.clone()),
             keep: item.is_in_kept_stage || (is_restored && was_kept),
             new: known.is_none_or(|member| member.new),
             adopted: live.is_some() && known.is_none_or(|member| member.adopted || !has_label),

@@ -15,9 +15,6 @@ use serde_json::{Value, json};
 use tokio::sync::Mutex;
 use tokio::time::{sleep, timeout};
 
-pub use self::members::{Joining, MemberList};
-pub use self::record::{Member, Record, Replacing, id as set_id};
-pub use self::releases::{ListedRelease, ReleaseList};
 use super::history::History;
 use crate::cluster::lock::{LEASE, Lock, RENEWAL, Vigil};
 use crate::cluster::{Api, Request};
@@ -26,11 +23,15 @@ use crate::model::catalog::{Resource, built_in};
 use crate::model::error::{Fatal, Why};
 use crate::model::item::Item;
 use crate::model::json::Json;
-use crate::model::marks::{LOCK, PART_OF, SET_ID};
+use crate::model::marks::{LOCK, SET_ID};
 use crate::model::object::ObjectId;
 use crate::model::reason::Reason;
 use crate::model::stop::Cause;
 use crate::session::Session;
+
+pub use self::members::{Joining, MemberList};
+pub use self::record::{Member, Record, Replacing, id as set_id};
+pub use self::releases::{ListedRelease, ReleaseList};
 
 /// Owns the members' label and the parent, so that a plain apply leaves them.
 pub const MANAGER: &str = "kubectl-lifecycle-applyset";
@@ -60,6 +61,17 @@ struct Held {
     is_new: bool,
 }
 
+/// A write of the parent.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Renewal {
+    LockOnly,
+    WithRecord,
+    /// Only if the record has changed. One write serves all the stages that have waited for their turn.
+    IfChanged,
+    /// Stores the record, and gives up the lock.
+    Last,
+}
+
 fn lost_lock() -> Why {
     Why::new(Reason::LockLost, "another run has taken over the set's lock")
 }
@@ -75,7 +87,7 @@ impl Set {
             parent,
             id,
             members: MemberList::of(record.clone()),
-            releases: ReleaseList { record: record.clone(), passed: RefCell::default() },
+            releases: ReleaseList { record: record.clone() },
             record,
             lock: Lock::for_this_run(),
             held: Mutex::default(),
@@ -201,7 +213,7 @@ impl Set {
         tokio::task::spawn_local(async move {
             loop {
                 sleep(RENEWAL).await;
-                if set.write(true, true).await.is_err_and(|why| why == lost_lock()) {
+                if set.write(Renewal::WithRecord).await.is_err_and(|why| why == lost_lock()) {
                     set.api.events.error(format!("{}: {}", set.parent, lost_lock().message));
                     failed.set(true);
                     return stop.trigger(Cause::Failure);
@@ -210,11 +222,15 @@ impl Set {
         });
     }
 
-    /// Renews or gives up the lock, storing the record with it if asked. Without the lock it does nothing.
-    async fn write(&self, with_record: bool, keep_lock: bool) -> Result<(), Why> {
+    /// Without the lock it does nothing.
+    async fn write(&self, renewal: Renewal) -> Result<(), Why> {
+        let (with_record, keep_lock) = (renewal != Renewal::LockOnly, renewal != Renewal::Last);
         let mut guard = self.held.lock().await;
         let Some(held) = guard.as_mut() else { return Ok(()) };
         let changed = with_record.then(|| self.record.borrow().clone()).filter(|record| *record != held.stored);
+        if changed.is_none() && renewal == Renewal::IfChanged {
+            return Ok(());
+        }
         let patch = changed.as_ref().map(|record| record.parent(&self.parent, &self.id)).transpose();
         let patch = patch.map_err(|error| Why::new(Reason::Refused, error.to_string()))?.unwrap_or_else(|| json!({}));
         loop {
@@ -248,8 +264,7 @@ impl Set {
     }
 
     pub async fn save(&self) -> Result<(), Why> {
-        let is_stored = self.held.lock().await.as_ref().is_none_or(|held| held.stored == *self.record.borrow());
-        if is_stored { Ok(()) } else { self.write(true, true).await }
+        self.write(Renewal::IfChanged).await
     }
 
     /// Makes sure, before a change, that the lock has not expired while we stood still.
@@ -259,7 +274,7 @@ impl Set {
             // A renewal that is under way answers for everyone who waits.
             drop(self.held.lock().await);
         }
-        if is_fresh() { Ok(()) } else { self.write(false, true).await }
+        if is_fresh() { Ok(()) } else { self.write(Renewal::LockOnly).await }
     }
 
     /// Stores the record and gives up the lock, even after a stop. A record that we made and never used is removed.
@@ -267,7 +282,7 @@ impl Set {
         let release = async {
             let is_unused =
                 self.held.lock().await.as_ref().is_some_and(|held| held.is_new && self.record.borrow().is_blank());
-            if is_unused { self.remove().await } else { self.write(true, false).await }
+            if is_unused { self.remove().await } else { self.write(Renewal::Last).await }
         };
         let problem = match timeout(RELEASE, release).await {
             Ok(Ok(())) => return,

@@ -37,6 +37,9 @@ pub struct Member {
     /// Absent while a run may be creating it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub uid: Option<String>,
+    /// The name of the stage that has last applied it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub stage: Option<String>,
     /// It comes from a stage with `keep: true`.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub keep: bool,
@@ -301,6 +304,7 @@ mod tests {
             record.members.insert(
                 id,
                 Member {
+                    stage: Some("web".into()),
                     uid: Some(format!("{:036x}", random.u128(..))),
                     keep: random.bool(),
                     new: random.bool(),

@@ -41,12 +41,10 @@ impl ListedRelease {
 
 pub struct ReleaseList {
     pub(super) record: Rc<RefCell<Record>>,
-    /// How many releases this run has come by. They are the first in the record.
-    pub(super) passed: RefCell<usize>,
 }
 
 impl ReleaseList {
-    /// In the order of their stages, and then those that the stages have dropped.
+    /// Each comes after those that its stage follows.
     pub fn all(&self) -> Vec<ListedRelease> {
         self.record.borrow().releases.clone()
     }
@@ -55,21 +53,20 @@ impl ReleaseList {
         self.record.borrow().releases.iter().find(|release| release.id() == *id).cloned()
     }
 
-    /// Lists the release of the stage at hand, before it is installed.
-    pub fn expect(&self, mut listed: ListedRelease) {
-        let (releases, passed) = (&mut self.record.borrow_mut().releases, &mut *self.passed.borrow_mut());
-        if let Some(at) = releases.iter().position(|release| release.id() == listed.id()) {
-            let known = releases.remove(at);
+    /// Lists a release before it is installed. It moves only if one of those that it comes `after` is behind it.
+    pub fn expect(&self, mut listed: ListedRelease, after: &[ObjectId]) {
+        let releases = &mut self.record.borrow_mut().releases;
+        let at = releases.iter().position(|release| release.id() == listed.id());
+        if let Some(known) = at.map(|at| releases.remove(at)) {
             listed = ListedRelease {
                 followers: known.followers,
                 adopted: known.adopted,
                 leftovers: known.leftovers,
                 ..listed
             };
-            *passed -= usize::from(at < *passed);
         }
-        releases.insert((*passed).min(releases.len()), listed);
-        *passed += 1;
+        let earliest = releases.iter().rposition(|release| after.contains(&release.id())).map_or(0, |last| last + 1);
+        releases.insert(earliest.max(at.unwrap_or_default()), listed);
     }
 
     pub fn edit(&self, id: &ObjectId, edit: impl FnOnce(&mut ListedRelease)) {
@@ -93,12 +90,13 @@ impl ReleaseList {
         }
     }
 
-    /// Notes that these members come after the last release that the run has come by, and before any other.
-    pub fn note_place(&self, ids: HashSet<&ObjectId>) {
-        let (record, passed) = (&mut *self.record.borrow_mut(), *self.passed.borrow());
-        for (number, release) in (1..).zip(&mut record.releases) {
+    /// Notes that these members come after those releases, and before any that is listed later.
+    pub fn note_place(&self, ids: HashSet<&ObjectId>, after: &[ObjectId]) {
+        let record = &mut *self.record.borrow_mut();
+        let last = record.releases.iter().rposition(|release| after.contains(&release.id()));
+        for (at, release) in record.releases.iter_mut().enumerate() {
             release.followers.retain(|id| !ids.contains(id) && record.members.contains_key(id));
-            release.followers.extend(ids.iter().filter(|_| number == passed).map(|id| (*id).clone()));
+            release.followers.extend(ids.iter().filter(|_| Some(at) == last).map(|id| (*id).clone()));
         }
     }
 }

@@ -28,7 +28,7 @@ impl ChartBuilder<'_, '_> {
     pub fn add(mut self, plan: &mut Plan, chart: ChartDraft, earlier: &mut Earlier) -> Result<(), Fatal> {
         let mut release = chart.release.clone();
         self.add_groundwork(plan, &chart, release.as_mut().ok(), earlier)?;
-        let must_render_again = earlier.changes(chart.sight);
+        let must_render_again = earlier.changes(&chart.sight);
         if !must_render_again && !self.builder.awaits_config(earlier) {
             return self.add_release(plan, &chart, release?, earlier);
         }
@@ -100,7 +100,12 @@ impl ChartBuilder<'_, '_> {
             });
             let item = match own {
                 Some(own) => Item { reported: std::mem::take(&mut own.reported), marks: Rc::default(), ..own.clone() },
-                None => needs::namespace(&namespace, builder.facts, may_create, &format!("the release {}", id.name))?,
+                None => builder.reported_once(needs::namespace(
+                    &namespace,
+                    builder.facts,
+                    may_create,
+                    &format!("the release {}", id.name),
+                )?),
             };
             let terms = builder.terms_of(&item);
             plan.push_steps(label, builder.steps(vec![item], true, terms, earlier)?);

@@ -8,11 +8,13 @@ use serde_json::Value;
 use crate::helm::{Options, Records, Sight};
 use crate::model::error::Fatal;
 use crate::model::item::Item;
+use crate::model::json::Json;
 use crate::model::marks::Moment;
 use crate::model::object::ObjectId;
 use crate::rules::crds::DeployedChart;
+use crate::rules::order::stages::Contents;
 use crate::source::chart::Rendered;
-use crate::source::desired::{DesiredStage, Objects};
+use crate::source::desired::{DesiredStage, Label, Objects};
 use crate::source::manifest::Document;
 use crate::source::resolve::Resolved;
 
@@ -86,6 +88,25 @@ impl Draft {
     pub fn stage(&self) -> &DesiredStage {
         let (Self::Objects(stage, _) | Self::Chart(stage, _) | Self::Hooks(stage, ..) | Self::Unread(stage)) = self;
         stage
+    }
+
+    pub fn label_mut(&mut self) -> &mut Label {
+        let (Self::Objects(stage, _) | Self::Chart(stage, _) | Self::Hooks(stage, ..) | Self::Unread(stage)) = self;
+        &mut stage.label
+    }
+
+    /// What decides its place among the stages. `new_crds` are those that the run is to create.
+    pub fn contents(&self, new_crds: &[ObjectId]) -> Contents {
+        let namespaces = self.stage().documents().iter().map(|document| document.body.namespace());
+        let namespaces = namespaces.chain(self.chart().map(|chart| chart.chart.release.namespace.as_str()));
+        // A chart that asks whether a kind is served would otherwise render one way now, and another way next time.
+        let is_asked_for = |crd: &&ObjectId| {
+            self.chart()
+                .zip(crd.name.split_once('.'))
+                .is_some_and(|(chart, (_, group))| chart.sight.groups.contains(group))
+        };
+        let uses = namespaces.map(ObjectId::of_namespace).chain(new_crds.iter().filter(is_asked_for).cloned());
+        Contents { items: self.items().cloned().collect(), uses: uses.collect() }
     }
 
     pub fn chart(&self) -> Option<&ChartDraft> {

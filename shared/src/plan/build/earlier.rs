@@ -1,6 +1,6 @@
 //! What the phases before a stage will have done.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::rc::Rc;
 
 use crate::helm::Sight;
@@ -9,6 +9,7 @@ use crate::model::item::{Item, Role};
 use crate::model::object::ObjectId;
 use crate::plan::{Phase, When};
 use crate::rules::cure;
+use crate::source::desired::Label;
 
 #[derive(Clone, Default)]
 pub(super) struct Earlier {
@@ -27,6 +28,30 @@ pub(super) struct Earlier {
 }
 
 impl Earlier {
+    /// This, and what the stages that `label` follows will have done. Each of `stages` includes its own forerunners.
+    pub fn followed_by(&self, label: &Label, stages: &[(Label, Self)]) -> Self {
+        let (mut all, mut included) = (self.clone(), BTreeSet::<usize>::new());
+        for (other, stage) in stages.iter().rev().filter(|(other, _)| label.after.contains(&other.index)) {
+            if !included.contains(&other.index) {
+                all.absorb(stage);
+                included.extend(&other.after);
+            }
+        }
+        all
+    }
+
+    /// Takes in what another stage that goes first will have done.
+    pub fn absorb(&mut self, other: &Self) {
+        self.written.extend(other.written.iter().cloned());
+        self.crds.extend(other.crds.clone());
+        let new = Vec::from_iter(other.kinds.iter().filter(|kind| !self.kinds.contains(kind)).cloned());
+        self.kinds.extend(new);
+        self.has_changes |= other.has_changes;
+        self.may_do_anything |= other.may_do_anything;
+        self.has_deferred |= other.has_deferred;
+        self.unknown = self.unknown.take().or_else(|| other.unknown.clone());
+    }
+
     pub fn note(&mut self, phases: &[Phase]) {
         let all_steps =
             phases.iter().filter(|phase| phase.when == When::Succeeded).filter_map(|phase| phase.work.steps());
@@ -48,7 +73,7 @@ impl Earlier {
     }
 
     /// Whether a chart may render otherwise once all this has happened.
-    pub fn changes(&self, sight: Sight) -> bool {
+    pub fn changes(&self, sight: &Sight) -> bool {
         let adds_kinds = self.may_do_anything || !self.kinds.is_empty();
         (sight.objects && (self.has_changes || adds_kinds)) || (sight.kinds && adds_kinds)
     }

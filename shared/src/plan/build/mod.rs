@@ -10,7 +10,7 @@ mod restarts;
 #[cfg(test)]
 mod tests;
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 
 use self::chart::ChartBuilder;
 use self::decide::Decider;
@@ -30,7 +30,7 @@ use crate::model::object::ObjectId;
 use crate::removal::Survey;
 use crate::rules::order;
 use crate::source::config::Config;
-use crate::source::desired::{Desired, DesiredStage, Objects};
+use crate::source::desired::{Desired, DesiredStage, Label, Objects};
 use crate::source::resolve::Resolved;
 use crate::source::stages::in_stage;
 use crate::write::Terms;
@@ -41,7 +41,7 @@ pub struct Builder<'a> {
     pub terms: Terms,
     pub config: Config,
     pub listing: &'a Listing,
-    /// Whether the last stage is waited for.
+    /// Whether a stage that no other needs is waited for.
     pub wait: bool,
     /// Whether a stage that cannot be planned now may be left until its turn.
     pub may_defer: bool,
@@ -49,6 +49,8 @@ pub struct Builder<'a> {
     pub home: Option<Item>,
     /// The former members that go before or among the objects of the only stage.
     pub early: Option<Survey>,
+    /// What the stages that have been added so far write, whether or not the next follows them.
+    pub written: HashSet<ObjectId>,
 }
 
 impl Builder<'_> {
@@ -61,13 +63,19 @@ impl Builder<'_> {
             plan.push(None, Work::Inventory(InventoryWork::Lock { has_made_namespace }));
             earlier.written.insert(home.id.clone());
         }
-        let count = drafts.len();
-        for (at, draft) in drafts.into_iter().enumerate() {
-            let name = draft.stage().label.name.clone();
-            let wait = self.wait || at + 1 < count;
-            self.add_or_defer(&mut plan, draft, wait, &mut earlier)
-                .map_err(|fatal| in_stage(name.as_deref(), fatal))?;
+        let needed = BTreeSet::from_iter(drafts.iter().flat_map(|draft| draft.stage().label.after.iter().copied()));
+        let mut added: Vec<(Label, Earlier)> = Vec::new();
+        for draft in drafts {
+            let label = draft.stage().label.clone();
+            let (mut stage, mut before) = (Plan::default(), earlier.followed_by(&label, &added));
+            let wait = self.wait || needed.contains(&label.index);
+            self.add_or_defer(&mut stage, draft, wait, &mut before)
+                .map_err(|fatal| in_stage(label.name.as_deref(), fatal))?;
+            plan.add_stage(&label, stage);
+            self.written.extend(before.written.iter().cloned());
+            added.push((label, before));
         }
+        added.iter().for_each(|(_, stage)| earlier.absorb(stage));
         let mut postponed = self.config.take_postponed();
         while let Some(first) = postponed.first().cloned() {
             let alike = postponed.extract_if(.., |item| item.release == first.release).collect();
@@ -91,19 +99,18 @@ impl Builder<'_> {
     }
 
     fn add_or_defer(&mut self, plan: &mut Plan, draft: Draft, wait: bool, earlier: &mut Earlier) -> Result<(), Fatal> {
-        let first = plan.phases.len();
         let may_defer = self.may_defer && earlier.may_do_anything;
         let as_it_was = may_defer.then(|| (draft.clone(), self.config.clone(), earlier.clone()));
         match (self.add(plan, draft, wait, earlier), as_it_was) {
             // What it lacks may be there once the earlier stages have run.
             (Err(_), Some((draft, config, before))) => {
-                plan.phases.truncate(first);
+                *plan = Plan::default();
                 (self.config, *earlier) = (config, before);
                 self.defer(plan, self.rest(draft.into_stage(), wait), None, earlier);
             }
             (outcome, _) => outcome?,
         }
-        earlier.note(&plan.phases[first..]);
+        earlier.note(&plan.phases);
         Ok(())
     }
 
@@ -159,6 +166,11 @@ impl Builder<'_> {
         plan.push(Some(&label), Work::Deferred(Box::new(Deferred { rest, preview, kinds })));
     }
 
+    /// Stages that run side by side may each have to make the same Namespace.
+    fn reported_once(&self, namespace: Item) -> Item {
+        Item { reported: !self.written.contains(&namespace.id), ..namespace }
+    }
+
     fn terms_of(&self, item: &Item) -> Terms {
         if item.release.is_some() { self.terms.for_release() } else { self.terms.clone() }
     }
@@ -207,8 +219,10 @@ impl Builder<'_> {
         mut terms: Terms,
         earlier: &Earlier,
     ) -> Result<Steps, Fatal> {
-        self.config.stamp(&mut items, &|id| self.facts.live(id).cloned());
-        items.extend(needs::namespaces(&items, self.facts, &earlier.written, self.settings.create_namespace)?);
+        let is_racing = |id: &ObjectId| self.written.contains(id) && !earlier.written.contains(id);
+        self.config.stamp(&mut items, &|id| self.facts.live(id).cloned(), &is_racing);
+        let namespaces = needs::namespaces(&items, self.facts, &earlier.written, self.settings.create_namespace)?;
+        items.extend(namespaces.into_iter().map(|namespace| self.reported_once(namespace)));
         items.extend(needs::dependencies(&items, self.facts, &earlier.written)?);
         needs::check_membership(&items, self.facts)?;
         terms.moved = needs::moved(&items, self.facts, self.listing);

@@ -64,7 +64,7 @@ fn in_set(mut facts: Facts, member: Option<Member>) -> Facts {
 
 fn build(stages: &[&[Item]], facts: &Facts, settings: &ApplySettings) -> Result<Plan, Fatal> {
     let draft = |(index, items): (usize, &&[Item])| {
-        let label = Label { index, count: stages.len(), ..Label::default() };
+        let label = Label { index, count: stages.len(), after: (0..index).collect(), ..Label::default() };
         let stage = DesiredStage { label, keep: false, objects: Objects::Documents(Vec::new()) };
         Draft::Objects(stage, Resolved { items: items.to_vec(), ..Resolved::default() })
     };
@@ -79,6 +79,7 @@ fn build(stages: &[&[Item]], facts: &Facts, settings: &ApplySettings) -> Result<
         may_defer: true,
         home: None,
         early: None,
+        written: Default::default(),
     };
     builder.build(stages.iter().enumerate().map(draft).collect())
 }

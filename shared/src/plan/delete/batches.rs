@@ -2,39 +2,44 @@
 
 use std::collections::HashSet;
 use std::rc::Rc;
-use std::time::Duration;
+
+use futures::future::try_join_all;
 
 use crate::cluster::store::{observe, read_all};
 use crate::helm::{Records, Release};
 use crate::inventory::lookup::live_members;
-use crate::inventory::set::Set;
+use crate::inventory::set::{ListedRelease, Set};
 use crate::model::catalog::built_in;
 use crate::model::error::Fatal;
 use crate::model::item::{Item, Role};
 use crate::model::json::Json;
 use crate::model::marks::CREATED_FOR;
 use crate::model::object::ObjectId;
-use crate::plan::Why;
+use crate::plan::prune::Part;
 use crate::plan::release::{Uninstall, foreign_to, is_still_its};
+use crate::plan::{Why, graph};
 use crate::rules::deletion::{Facts, Intent, Scope, may_delete};
+use crate::rules::order::stages::Contents;
 use crate::session::Session;
 use crate::source::Input;
+use crate::source::chart::Installed;
+use crate::source::desired::Label;
 use crate::source::resolve::{Resolved, Resolver};
-use crate::source::stages::Content;
+use crate::source::stages::{Content, Stage, selection};
 
 /// One stage's worth of deletion.
 #[derive(Default)]
 pub(super) struct Batch {
-    pub name: Option<String>,
+    /// Present for a named stage. It comes after the stages that need it.
+    pub label: Option<Label>,
     pub keep: bool,
-    pub timeout: Option<Duration>,
     /// The release whose objects these are.
     pub release: Option<Uninstall>,
     /// What stays for a reason that the guards do not know. Each holds its live object.
     pub kept: Vec<(Item, Why)>,
     /// A release that the set only lets go of.
     pub leaving: Option<Rc<Release>>,
-    /// What the release's records name, and is another's by now.
+    /// What must survive it, and gets no result: a stage that is left out, or what is no longer its release's.
     pub spared: Vec<ObjectId>,
     pub resolved: Resolved,
 }
@@ -43,6 +48,32 @@ impl Batch {
     pub(super) fn of(items: Vec<Item>) -> Self {
         Self { resolved: Resolved { items, ..Resolved::default() }, ..Self::default() }
     }
+
+    fn contents(&self) -> Contents {
+        let remains = self.release.iter().flat_map(|release| &release.remains);
+        let uses = self.release.iter().map(|release| ObjectId::of_namespace(&release.id().namespace)).collect();
+        Contents { items: self.resolved.items.iter().chain(remains).cloned().collect(), uses }
+    }
+}
+
+/// What exists of the stages that `--stage` leaves out.
+async fn of_others(session: &Session, resolver: &Resolver<'_>, others: Vec<Stage>) -> Result<Vec<ObjectId>, Fatal> {
+    let (mut items, mut releases) = (Vec::new(), Vec::new());
+    for stage in others {
+        match stage.content {
+            Content::Documents(documents) => items.extend(resolver.recognise(documents).await?),
+            Content::Chart(chart) => {
+                let id = chart.release_id(&session.api.connection.namespace);
+                if let Some(installed) = Installed::read(session, &Records::read(&session.api, &id).await?).await? {
+                    items.extend(installed.all_objects(resolver).await?.items);
+                    releases.push(id);
+                }
+            }
+        }
+    }
+    items.retain(|item| !item.has_generated_name());
+    let lives = read_all(&observe(&session.api, &items), &items, false).await?;
+    Ok(items.into_iter().zip(lives).filter_map(|(item, live)| live.map(|_| item.id)).chain(releases).collect())
 }
 
 pub(super) async fn gather(session: &Session, input: &mut Input, set: Option<&Set>) -> Result<Vec<Batch>, Fatal> {
@@ -50,18 +81,35 @@ pub(super) async fn gather(session: &Session, input: &mut Input, set: Option<&Se
         return Ok(vec![Batch::of(targets.resolve(session, input.selector.as_ref()).await?)]);
     }
     let mut resolver = Resolver::new(session, input, Role::Remove);
-    let (mut batches, mut staged) = (Vec::new(), Vec::new());
-    for stage in std::mem::take(&mut input.stages) {
-        let batch = match stage.content {
-            Content::Documents(documents) => Batch { resolved: resolver.resolve(documents).await?, ..Batch::default() },
-            Content::Chart(chart) => {
-                let id = chart.release_id(&session.api.connection.namespace);
-                let runs_hooks = !chart.args.options().is_ok_and(|options| options.no_hooks);
-                staged.push(id.clone());
-                of_release(session, &id, &resolver, set, runs_hooks).await?
-            }
-        };
-        batches.insert(0, Batch { name: stage.name, keep: stage.keep, timeout: stage.timeout, ..batch });
+    let part = Part { selector: None, stages: selection(&input.stages) };
+    let labels = Label::of_all(&input.stages);
+    let (stages, others): (Vec<_>, Vec<_>) =
+        labels.into_iter().zip(std::mem::take(&mut input.stages)).partition(|(_, stage)| stage.is_selected);
+    let spared = of_others(session, &resolver, others.into_iter().map(|(_, stage)| stage).collect()).await?;
+    let (mut reads, mut staged) = (Vec::new(), Vec::new());
+    for (label, stage) in stages {
+        // A stage's CRDs tell the later ones of their kinds.
+        let resolved = resolver.resolve(stage.documents().to_vec()).await?;
+        let chart = if let Content::Chart(chart) = stage.content { Some(chart) } else { None };
+        let id = chart.as_ref().map(|chart| chart.release_id(&session.api.connection.namespace));
+        staged.extend(id.clone());
+        let (resolver, runs_hooks) =
+            (resolver.clone(), !chart.is_some_and(|chart| chart.args.options().is_ok_and(|options| options.no_hooks)));
+        reads.push(async move {
+            let batch = match id {
+                Some(id) => Box::pin(of_release(session, &id, &resolver, set, runs_hooks)).await?,
+                None => Batch { resolved, ..Batch::default() },
+            };
+            Ok::<_, Fatal>((label, Batch { keep: stage.keep, ..batch }))
+        });
+    }
+    let mut labelled = graph::link(try_join_all(reads).await?, |(label, _)| label, |(_, batch)| batch.contents());
+    graph::reverse(labelled.iter_mut().map(|(label, _)| label).collect());
+    let mut batches = Vec::new();
+    for (label, mut batch) in labelled.into_iter().rev() {
+        batch.resolved.items.retain(|item| !spared.contains(&item.id));
+        batch.spared.extend(spared.iter().cloned());
+        batches.push(Batch { label: label.name.is_some().then_some(label), ..batch });
     }
     let Some(set) = set else { return Ok(batches) };
 
@@ -69,6 +117,11 @@ pub(super) async fn gather(session: &Session, input: &mut Input, set: Option<&Se
         batches.iter().flat_map(|batch| &batch.resolved.items).map(|item| item.id.clone()).collect();
     let mut members = members(session, set, input).await?;
     members.retain(|item| !in_stages.contains(&item.id));
+    let is_meant =
+        |item: &Item| !spared.contains(&item.id) && part.may_have(&set.members.get(&item.id).unwrap_or_default());
+    let mut others = Vec::from_iter(members.extract_if(.., |item| !is_meant(item)).map(|item| item.id));
+    others
+        .extend(set.releases.all().iter().map(ListedRelease::id).filter(|id| !part.is_whole() && !staged.contains(id)));
     // Any stage's objects may live in a Namespace, and the set's record does.
     let mut last: Vec<_> = members.extract_if(.., |item| item.id.is_namespace()).collect();
     for Batch { keep, resolved, .. } in &mut batches {
@@ -78,7 +131,7 @@ pub(super) async fn gather(session: &Session, input: &mut Input, set: Option<&Se
 
     // What only the record knows may need the stages' operators, so it goes first.
     let mut recorded = Vec::new();
-    for listed in set.releases.all().into_iter().rev().filter(|_| input.selector.is_none()) {
+    for listed in set.releases.all().into_iter().rev().filter(|_| input.selector.is_none() && part.is_whole()) {
         if !staged.contains(&listed.id()) {
             recorded.push(Batch::of(members.extract_if(.., |item| listed.followers.contains(&item.id)).collect()));
             let mut batch = Batch {
@@ -95,7 +148,7 @@ pub(super) async fn gather(session: &Session, input: &mut Input, set: Option<&Se
     }
     recorded.retain(|batch| batch.release.is_some() || batch.leaving.is_some() || !batch.resolved.items.is_empty());
     members.extend(last);
-    Ok(recorded.into_iter().chain(batches).chain([Batch::of(members)]).collect())
+    Ok(recorded.into_iter().chain(batches).chain([Batch { spared: others, ..Batch::of(members) }]).collect())
 }
 
 async fn of_release(

@@ -51,16 +51,22 @@ impl Deleter<'_> {
         // What members have made is written down while they are there to show it.
         let made = surveys.iter().flat_map(|survey| survey.deletion.scope.own.iter().cloned()).collect();
         self.add_inventory(&mut plan, None, InventoryWork::Note { members: Vec::new(), made });
-        let count = batches.iter().filter(|batch| batch.name.is_some()).count();
-        let mut index = count;
-        for batch in batches {
+        let labels = Vec::from_iter(batches.iter().map(|batch| batch.label.clone()));
+        for (at, batch) in batches.into_iter().enumerate() {
             let mut survey = surveys.remove(0);
             surveys.iter_mut().for_each(|later| survey.take_unlisted_from(later));
-            let label = batch.name.clone().map(|name| {
-                index -= 1;
-                Label { index, count, name: Some(name), timeout: batch.timeout }
-            });
-            self.add_batch(&mut plan, label.as_ref(), batch, survey, surveys.is_empty())?;
+            let follows = |later: &Option<Label>| {
+                later.as_ref().zip(labels[at].as_ref()).is_none_or(|(later, own)| later.after.contains(&own.index))
+            };
+            let (wait, is_last) = (self.wait || labels[at + 1..].iter().any(follows), surveys.is_empty());
+            match &labels[at] {
+                Some(label) => {
+                    let mut stage = Plan::default();
+                    self.add_batch(&mut stage, batch, survey, wait, is_last)?;
+                    plan.add_stage(label, stage);
+                }
+                None => self.add_batch(&mut plan, batch, survey, wait, is_last)?,
+            }
         }
         if !unmanaged.is_empty() {
             plan.push_release(None, ReleaseWork::Remains(unmanaged));
@@ -162,12 +168,12 @@ impl Deleter<'_> {
     fn add_batch(
         &self,
         plan: &mut Plan,
-        label: Option<&Label>,
         batch: Batch,
         mut survey: Survey,
+        wait: bool,
         is_last: bool,
     ) -> Result<(), Fatal> {
-        let wait = self.wait || !is_last;
+        let label = batch.label.as_ref();
         let removal = |survey: Survey, wait: bool| Steps::of_survey(survey, wait, self.terms());
         let mut opening = Steps { unserved: batch.resolved.unserved.clone(), ..Steps::default() };
         let (uninstall, mut leaving) =

@@ -13,7 +13,7 @@ use serde_json::Value;
 use tokio::time::timeout;
 
 use self::dropped::Staying;
-pub use self::survey::{Formers, Whose, refuse_idle_successors};
+pub use self::survey::{Formers, Part, Whose, refuse_idle_successors};
 use super::build::{self, Draft};
 use super::facts::Facts;
 use super::listing::Listing;
@@ -109,9 +109,21 @@ async fn in_time<T>(
 
 impl<'a> Pruner<'a> {
     pub fn new(planner: &'a Planner<'a>, set: &'a Set, desired: &Desired) -> Self {
-        let formers = formers(planner, Whose::Set(planner.resolver.selector.clone(), Vec::new()), desired.lifecycle);
+        let names = desired.stages.iter().filter_map(|stage| stage.label.name.clone());
+        let part = Part {
+            selector: planner.resolver.selector.clone(),
+            stages: (!desired.others.is_empty()).then(|| names.collect()),
+        };
+        let formers = formers(planner, Whose::Set(part, Vec::new()), desired.lifecycle);
         let spared = desired.spared_releases.clone();
         Self { planner, set, formers, spared, staying: Staying::default(), late: None, early: Vec::new() }
+    }
+
+    /// Whether the stages lack a member that one of them has applied.
+    pub fn has_dropped_members(&self, drafts: &[Draft]) -> bool {
+        let Whose::Set(part, _) = &self.formers.whose else { return false };
+        let named = HashSet::<&ObjectId>::from_iter(drafts.iter().flat_map(Draft::items).map(|item| &item.id));
+        self.set.members.all().iter().any(|(id, member)| part.may_have(member) && !named.contains(id))
     }
 
     /// Reads the former members, and returns those that go before or among the applies.
@@ -122,7 +134,9 @@ impl<'a> Pruner<'a> {
         is_unlocked: bool,
     ) -> Result<Option<Survey>, Fatal> {
         self.formers.listed = listing.items().map(|(id, item)| (id.clone(), item.clone())).collect();
-        if let Whose::Set(None, dropped) = &mut self.formers.whose {
+        if let Whose::Set(part, dropped) = &mut self.formers.whose
+            && part.is_whole()
+        {
             let mut listed = self.set.releases.all();
             listed.retain(|release| !listing.has_release(&release.id()) && !self.spared.contains(&release.id()));
             (*dropped, self.staying) =

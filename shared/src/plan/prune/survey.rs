@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use crate::cluster::store::{observe, read_all};
 use crate::inventory::lookup::live_members;
-use crate::inventory::set::{ListedRelease, Set};
+use crate::inventory::set::{ListedRelease, Member, Set};
 use crate::model::error::{Fatal, Why};
 use crate::model::item::{Item, Role};
 use crate::model::json::Json;
@@ -24,9 +24,28 @@ use crate::source::lookup::distinct;
 #[derive(Clone)]
 pub enum Whose {
     /// With the releases that the input has dropped.
-    Set(Option<Selector>, Vec<Uninstall>),
+    Set(Part, Vec<Uninstall>),
     /// With what its records name and its chart no longer has.
     Release(ObjectId, Vec<Item>),
+}
+
+/// The members of a set that a run is about.
+#[derive(Clone, Default)]
+pub struct Part {
+    pub selector: Option<Selector>,
+    /// The names of the stages that have applied them.
+    pub stages: Option<Vec<String>>,
+}
+
+impl Part {
+    pub fn is_whole(&self) -> bool {
+        self.selector.is_none() && self.stages.is_none()
+    }
+
+    /// Goes by the stage alone, since only the live object has the labels.
+    pub fn may_have(&self, member: &Member) -> bool {
+        self.stages.as_ref().is_none_or(|names| member.stage.as_ref().is_some_and(|stage| names.contains(stage)))
+    }
 }
 
 pub struct Formers<'a> {
@@ -47,8 +66,10 @@ impl Whose {
 impl Formers<'_> {
     /// Whether the set's record lists anything that the input does not.
     pub fn may_exist(&self) -> bool {
+        let is_meant = |member: &Member| !matches!(&self.whose, Whose::Set(part, _) if !part.may_have(member));
         let has_formers = |set: &Set| {
-            !set.members.prefixes().is_empty() || set.members.all().iter().any(|(id, _)| !self.listed.contains_key(id))
+            !set.members.prefixes().is_empty()
+                || set.members.all().iter().any(|(id, member)| is_meant(member) && !self.listed.contains_key(id))
         };
         !self.whose.dropped().is_empty() || self.set.is_some_and(has_formers)
     }
@@ -56,9 +77,9 @@ impl Formers<'_> {
     /// The one answer to "who are the former members?".
     pub async fn read(&self) -> Result<Vec<Item>, Fatal> {
         let formers = match (&self.whose, self.set) {
-            (Whose::Set(selector, dropped), Some(set)) => {
+            (Whose::Set(part, dropped), Some(set)) => {
                 let objects = dropped.iter().flat_map(|release| release.objects.items.iter().chain(&release.leftovers));
-                [self.of_set(set, selector.as_ref()).await?, self.of_releases(objects.collect()).await?].concat()
+                [self.of_set(set, part).await?, self.of_releases(objects.collect()).await?].concat()
             }
             (Whose::Release(_, named), _) => self.of_releases(named.iter().collect()).await?,
             (Whose::Set(..), None) => Vec::new(),
@@ -67,13 +88,18 @@ impl Formers<'_> {
     }
 
     /// Those that no longer exist are forgotten.
-    async fn of_set(&self, set: &Set, selector: Option<&Selector>) -> Result<Vec<Item>, Fatal> {
-        let (mut formers, absent) = live_members(self.session, set, |id| !self.listed.contains_key(id)).await?;
+    async fn of_set(&self, set: &Set, part: &Part) -> Result<Vec<Item>, Fatal> {
+        let (mut formers, absent) = live_members(self.session, set, |id| {
+            !self.listed.contains_key(id) && set.members.get(id).is_none_or(|member| part.may_have(&member))
+        })
+        .await?;
         let listed = self.uids_under_other_groups(&formers).await?;
         for item in absent.into_iter().chain(formers.extract_if(.., |item| listed.contains(item.body.uid()))) {
             set.members.forget(&item.id);
         }
-        formers.retain(|item| selector.is_none_or(|selector| selector.matches(item.body.at("metadata.labels"))));
+        formers.retain(|item| {
+            part.selector.as_ref().is_none_or(|selector| selector.matches(item.body.at("metadata.labels")))
+        });
         Ok(formers)
     }
 

@@ -110,13 +110,9 @@ impl Rollback {
     }
 
     pub fn desired(&mut self, wait: bool) -> Desired {
-        let mut desired = Desired::of(std::mem::take(&mut self.stages));
-        self.releases.place(&mut desired.stages, &self.snapshot, &self.aside);
+        let mut desired = self.releases.among(std::mem::take(&mut self.stages), &self.snapshot, &self.aside);
         desired.stages.retain(|stage| !matches!(&stage.objects, Objects::Documents(documents) if documents.is_empty()));
-        let count = desired.stages.len();
-        for (index, stage) in desired.stages.iter_mut().enumerate() {
-            (stage.label.index, stage.label.count) = (index, count);
-        }
+
         let spared = self.aside.iter().map(|(item, ..)| item.clone()).collect();
         Desired {
             lifecycle: Lifecycle::Rollback,
@@ -232,10 +228,9 @@ impl Rollback {
                 }
             }
             self.stages.push(Stage {
-                name: stage.name.clone(),
+                needs: stage.needs.clone(),
                 keep: stage.keep,
-                timeout: None,
-                content: Content::Documents(documents),
+                ..Stage::of(stage.name.clone(), Content::Documents(documents))
             });
         }
         self.releases.unscaled = unscaled;
@@ -325,12 +320,7 @@ impl Rollback {
             let at = self.stages.iter().rposition(|stage| stage.name == stored.name);
             let is_chart = |at: &usize| self.snapshot.stages.get(*at).is_some_and(|stage| stage.release.is_some());
             let at = at.or(self.stages.len().checked_sub(1)).filter(|at| !is_chart(at)).unwrap_or_else(|| {
-                self.stages.push(Stage {
-                    name: stored.name.clone(),
-                    keep: false,
-                    timeout: None,
-                    content: Content::Documents(Vec::new()),
-                });
+                self.stages.push(Stage::of(stored.name.clone(), Content::Documents(Vec::new())));
                 self.stages.len() - 1
             });
             if let Some(Stage { content: Content::Documents(own), .. }) = self.stages.get_mut(at).filter(|_| is_changed)

@@ -16,8 +16,9 @@ use crate::model::object::ObjectId;
 use crate::session::Session;
 use crate::source::Input;
 use crate::source::chart::Rendered;
-use crate::source::desired::{DesiredStage, Label, Objects};
+use crate::source::desired::{Desired, Objects};
 use crate::source::resolve::Resolver;
+use crate::source::stages::{Content, Stage};
 
 #[derive(Default)]
 pub(super) struct Releases {
@@ -80,27 +81,28 @@ impl Releases {
     }
 
     /// Puts each release in the place of its stage. One that the revision's own input did not have goes first.
-    pub fn place(
+    pub fn among(
         &mut self,
-        stages: &mut Vec<DesiredStage>,
+        stages: Vec<Stage>,
         snapshot: &Snapshot,
         aside: &[(Item, Outcome, Option<Why>)],
-    ) {
-        let mut unstaged = Vec::new();
+    ) -> Desired {
+        let mut places = Vec::from_iter(snapshot.stages.iter().map(|stage| stage.release.clone()));
+        let unstaged = Vec::from_iter(
+            self.rendered.iter().map(|rendered| Some(rendered.id().clone())).filter(|id| !places.contains(id)),
+        );
+        let stand_in = |id: &ObjectId| Stage::of(Some(format!("helm {}", id.name)), Content::Documents(Vec::new()));
+        let mut desired = Desired::of(unstaged.iter().flatten().map(stand_in).chain(stages).collect());
+        places.splice(0..0, unstaged);
         for mut rendered in std::mem::take(&mut self.rendered) {
             rendered.amendments.extend(aside.iter().map(|(item, ..)| (item.id.clone(), None)));
             rendered.amendments.extend(self.unscaled.iter().map(|(id, manifest)| (id.clone(), Some(manifest.clone()))));
-            let id = rendered.id().clone();
-            let (objects, keep) = (Objects::Rendered(Rc::new(rendered)), self.kept.contains(&id));
-            match snapshot.stages.iter().position(|stage| stage.release.as_ref() == Some(&id)) {
-                Some(at) => (stages[at].objects, stages[at].keep) = (objects, keep || stages[at].keep),
-                None => unstaged.push(DesiredStage {
-                    label: Label { name: Some(format!("helm {}", id.name)), ..Label::default() },
-                    keep,
-                    objects,
-                }),
+            let own = desired.stages.iter_mut().zip(&places).find(|(_, place)| place.as_ref() == Some(rendered.id()));
+            if let Some((stage, _)) = own {
+                stage.keep |= self.kept.contains(rendered.id());
+                stage.objects = Objects::Rendered(Rc::new(rendered));
             }
         }
-        stages.splice(0..0, unstaged);
+        desired
     }
 }

@@ -133,18 +133,21 @@ impl Undoer<'_> {
     /// The changes by stage and release, the last first. What the run did outside any stage counts as part of its
     /// release's stage, or else of the stage before it.
     fn parts<'c>(&self, changes: &'c [Change]) -> Vec<(Option<ObjectId>, Vec<&'c Change>)> {
+        let turn = |stage: Option<usize>| {
+            stage.map(|stage| self.log.stages.iter().position(|&other| other == stage).unwrap_or(stage))
+        };
         let stages: HashMap<_, _> = self
             .log
             .releases
             .iter()
-            .map(|record| (record.bookmark.release_id(), record.stage.or(Some(usize::MAX))))
+            .map(|record| (record.bookmark.release_id(), turn(record.stage).or(Some(usize::MAX))))
             .collect();
         let changed = self.log.changed_releases().map(|(record, _)| record.bookmark.release_id());
         let mut parts: BTreeMap<_, Vec<&Change>> =
             changed.map(|release| ((stages[&release], Some(release)), Vec::new())).collect();
         let mut current = None;
         for change in changes {
-            current = change.stage.or(current);
+            current = turn(change.stage).or(current);
             let release = change.item.release.as_deref().cloned();
             let stage = release.as_ref().and_then(|release| *stages.get(release)?).or(current);
             parts.entry((stage, release)).or_default().push(change);

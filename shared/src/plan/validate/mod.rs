@@ -10,9 +10,6 @@ use std::time::Duration;
 use futures::future::join_all;
 use tokio::time::timeout;
 
-pub use self::reading::judge_by_reading;
-pub use self::rights::refuse_missing_rights;
-pub use self::server::decide;
 use super::{Action, Decision, Plan, Planned, Proof, Steps};
 use crate::cluster::patience;
 use crate::inventory::set::Set;
@@ -23,6 +20,11 @@ use crate::model::reason::Reason;
 use crate::removal::Readings;
 use crate::rules::cure::{self, Admission, Pending};
 use crate::session::Session;
+use crate::source::desired::Label;
+
+pub use self::reading::judge_by_reading;
+pub use self::rights::refuse_missing_rights;
+pub use self::server::decide;
 
 /// A later phase may be unreadable until an earlier one has repaired something, so it is given up on in time.
 const LONGEST_LOOK_AHEAD: Duration = Duration::from_secs(30);
@@ -30,13 +32,19 @@ const LONGEST_LOOK_AHEAD: Duration = Duration::from_secs(30);
 /// What the phases before one will have done.
 #[derive(Default)]
 struct Earlier {
-    /// Each with whether it exists now.
-    writes: Vec<(Item, bool)>,
+    writes: Vec<EarlierWrite>,
+}
+
+struct EarlierWrite {
+    item: Item,
+    exists: bool,
+    /// The place of its stage.
+    stage: Option<usize>,
 }
 
 impl Earlier {
     fn items(&self) -> impl Iterator<Item = &Item> {
-        self.writes.iter().map(|(item, _)| item)
+        self.writes.iter().map(|write| &write.item)
     }
 }
 
@@ -61,14 +69,18 @@ pub async fn validate(session: &Session, set: Option<&Set>, planned: &mut Planne
     });
     let mut answers = join_all(asked).await.into_iter();
     let mut earlier = Earlier::default();
-    for steps in plan.steps_mut() {
+    let labels =
+        plan.foreseen().into_iter().filter(|phase| phase.work.steps().is_some()).map(|phase| phase.stage.clone());
+    let labels = Vec::from_iter(labels);
+    for (steps, label) in plan.steps_mut().zip(labels) {
         let answers = answers.next().unwrap_or_default();
         let asked = Vec::from_iter(answers.iter().map(|(at, _)| *at));
         answers.into_iter().for_each(|(at, decision)| steps.entries[at].adopt(decision));
 
-        defer_curable(session, steps, &asked, &earlier).await;
+        defer_curable(session, steps, label.as_ref(), &asked, &earlier).await;
         steps.settle();
-        earlier.writes.extend(writes(steps).map(|(item, exists)| (item.clone(), exists)));
+        let stage = label.map(|label| label.index);
+        earlier.writes.extend(writes(steps).map(|(item, exists)| EarlierWrite { item: item.clone(), exists, stage }));
     }
 }
 
@@ -91,31 +103,47 @@ async fn ask(
     join_all(open.into_iter().map(async |at| (at, decide(batch.target(at), Some(patience::PREVIEW)).await))).await
 }
 
-async fn defer_curable(session: &Session, steps: &mut Steps, asked: &[usize], earlier: &Earlier) {
+async fn defer_curable(
+    session: &Session,
+    steps: &mut Steps,
+    label: Option<&Label>,
+    asked: &[usize],
+    earlier: &Earlier,
+) {
     let refusals = Vec::from_iter(asked.iter().filter_map(|&at| Some((at, steps.entries[at].refusal()?.clone()))));
     let is_denied =
         refusals.iter().any(|(_, failure)| failure.answer.as_ref().is_some_and(|answer| answer.is_denial()));
     let admission =
         if is_denied { admission::read(&session.api, &steps.items, earlier).await } else { Admission::default() };
-    let cures = Vec::from_iter(
-        refusals
-            .iter()
-            .filter_map(|(at, failure)| Some((*at, cure(&steps.items[*at], failure, steps, earlier, &admission)?))),
-    );
+    let cures =
+        Vec::from_iter(refusals.iter().filter_map(|(at, failure)| {
+            Some((*at, cure(&steps.items[*at], failure, steps, label, earlier, &admission)?))
+        }));
     for (at, until) in cures {
         steps.entries[at].proof = Proof::Provisional { until, needs: Vec::new() };
     }
 }
 
 /// What may lift a refusal, if anything may.
-fn cure(refused: &Item, failure: &Failure, steps: &Steps, earlier: &Earlier, admission: &Admission) -> Option<String> {
+fn cure(
+    refused: &Item,
+    failure: &Failure,
+    steps: &Steps,
+    label: Option<&Label>,
+    earlier: &Earlier,
+    admission: &Admission,
+) -> Option<String> {
     let answer = failure.answer.as_deref();
     if answer.is_some_and(|answer| cure::is_beyond_cure(refused, answer)) {
         return None;
     }
     let own =
         writes(steps).map(|(item, exists)| Pending { item, exists, is_earlier: cure::goes_before(item, refused) });
-    let staged = earlier.writes.iter().map(|(item, exists)| Pending { item, exists: *exists, is_earlier: true });
+    let staged = earlier.writes.iter().map(|write| {
+        let is_earlier =
+            label.zip(write.stage).is_none_or(|(label, stage)| stage == label.index || label.after.contains(&stage));
+        Pending { item: &write.item, exists: write.exists, is_earlier }
+    });
     let curer = staged.chain(own).find(|other| cure::could_cure(other, refused, answer, admission));
 
     curer

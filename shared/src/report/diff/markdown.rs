@@ -1,7 +1,7 @@
 //! `ordered-diff -o markdown`: a comment for a pull request. Foreign text stands only in code, where it can neither
 //! format anything nor mention anyone.
 
-use super::{Review, lines, remarks};
+use super::{Review, lines, relabelled, remarks};
 use crate::model::pace::give_way;
 use crate::plan::diff::{ObjectDiff, Verb};
 use crate::report::text::escaped;
@@ -94,9 +94,11 @@ pub(super) async fn page(review: &Review<'_>) -> String {
     let (counts, context, digest) = (review.counts(), code(review.context), &review.diff.digest);
     let mut page = format!("**{counts}** in context {context}.{caveat}\n\nDigest: `{digest}`\n");
 
-    let mut entries = Vec::from_iter(review.entries());
+    let (mut entries, relabelled) = relabelled::sort_out(review.entries());
     entries.sort_by_key(|entry| (entry.refusal.is_none(), entry.verb));
-    let rows = Vec::from_iter(entries.iter().map(|entry| row(entry)));
+    let groups =
+        relabelled.iter().map(|group| format!("| update | {} | {} |\n", code(&group.subject()), code(&group.remark)));
+    let rows = Vec::from_iter(entries.iter().map(|entry| row(entry)).chain(groups));
     let notes = Vec::from_iter(review.notes().iter().map(|note| format!("- {}\n", code(note))));
     let (rows_shown, notes_shown) = (fitting(&rows, LIMIT / 2), fitting(&notes, LIMIT / 8));
     if rows_shown > 0 {

@@ -3,6 +3,7 @@
 mod json;
 mod lines;
 mod markdown;
+mod relabelled;
 
 use serde_json::Value;
 
@@ -118,7 +119,9 @@ impl Review<'_> {
 
     async fn text(&self, with_diffs: bool, palette: Palette) -> String {
         let mut lines = Vec::new();
-        for entry in self.entries() {
+        let (entries, relabelled) = relabelled::sort_out(self.entries());
+        let width = if with_diffs { 0 } else { "replace".len() };
+        for entry in entries {
             give_way().await;
             let tone = match entry.verb {
                 Verb::Prune | Verb::Replace => Tone::Bad,
@@ -133,7 +136,6 @@ impl Review<'_> {
             }
             let subject =
                 if remarks.is_empty() { entry.id.to_string() } else { format!("{}: {}", entry.id, remarks.join("; ")) };
-            let width = if with_diffs { 0 } else { "replace".len() };
             lines.push(format!(
                 "{} {}",
                 palette.paint(tone, &format!("{:width$}", entry.verb.word())),
@@ -144,6 +146,12 @@ impl Review<'_> {
                 lines.push(String::new());
             }
         }
+        let update = palette.paint(Tone::Caution, &format!("{:width$}", Verb::Update.word()));
+        lines.extend(
+            relabelled
+                .iter()
+                .map(|group| format!("{update} {}: {}", escaped(&group.subject()), escaped(&group.remark))),
+        );
         let label = palette.paint(Tone::Caution, "note:");
         lines.extend(self.notes().iter().map(|note| format!("{label} {}", escaped(note))));
         let caveat = if self.is_validated { "" } else { "; not validated by the server" };

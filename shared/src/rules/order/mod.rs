@@ -13,23 +13,25 @@ mod operators;
 mod policies;
 mod references;
 pub mod scheduler;
+pub mod stages;
 #[cfg(test)]
 mod tests;
 
 use std::collections::HashMap;
 
-pub use self::explicit::orders_deletion;
 use self::graph::{Builder, Strength};
-pub use self::graph::{Graph, Step};
-pub use self::group::Group;
-pub use self::held_back::HeldBack;
 use self::index::Index;
 use self::policies::Policies;
-pub use self::references::scale_target;
 use crate::model::catalog::Resource;
 use crate::model::error::Fatal;
 use crate::model::item::{Item, Role};
 use crate::model::workload::serves;
+
+pub use self::explicit::orders_deletion;
+pub use self::graph::{Graph, Step};
+pub use self::group::Group;
+pub use self::held_back::HeldBack;
+pub use self::references::scale_target;
 
 #[derive(Debug, Default)]
 pub struct Options {

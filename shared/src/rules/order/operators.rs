@@ -12,9 +12,18 @@ use crate::model::object::{ObjectId, RBAC_GROUP};
 use crate::model::workload::{pod_references, template};
 
 pub fn writers_of(index: &Index<'_>, resource: &Resource) -> Vec<usize> {
+    writers_by(index, resource, true)
+}
+
+/// The same without those that may write anything at all, as a deployment tool may.
+pub fn dedicated_writers_of(index: &Index<'_>, resource: &Resource) -> Vec<usize> {
+    writers_by(index, resource, false)
+}
+
+fn writers_by(index: &Index<'_>, resource: &Resource, counts_any_group: bool) -> Vec<usize> {
     let allows = |rule: &Value| {
         let has = |key: &str, wanted: &[&str]| rule.texts(key).any(|word| word == "*" || wanted.contains(&word));
-        has("apiGroups", &[&resource.group])
+        rule.texts("apiGroups").any(|group| group == resource.group || (group == "*" && counts_any_group))
             && has("resources", &[&resource.plural, &format!("{}/status", resource.plural)])
             && has("verbs", &["update", "patch"])
     };
@@ -22,7 +31,7 @@ pub fn writers_of(index: &Index<'_>, resource: &Resource) -> Vec<usize> {
     for (_, binding) in index.iter().filter(|(_, item)| item.id.group == RBAC_GROUP && item.body.has("roleRef")) {
         let role = role_of(binding);
         let rules: &[Value] = index.find(&role).map_or(&[], |role| index.items[role].body.items("rules"));
-        if role.name == "cluster-admin" || rules.iter().any(allows) {
+        if (role.name == "cluster-admin" && counts_any_group) || rules.iter().any(allows) {
             accounts.extend(binding.body.items("subjects").iter().map(|subject| {
                 let namespace = subject["namespace"].as_str().unwrap_or(&binding.id.namespace);
                 ObjectId::new("", subject.text("kind"), namespace, subject.text("name"))

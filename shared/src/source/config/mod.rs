@@ -12,9 +12,7 @@ use std::rc::Rc;
 
 use serde_json::Value;
 
-pub use self::content::is_config;
 use self::restarts::Restarts;
-pub use self::stale::{Transition, is_read_by, note as stale_note};
 use self::versions::Versions;
 use super::resolve::{Resolved, Resolver, rough_id};
 use crate::model::error::Fatal;
@@ -27,10 +25,14 @@ use crate::session::Session;
 use crate::source::manifest::Document;
 use crate::source::stages::Stage;
 
+pub use self::content::is_config;
+pub use self::stale::{Transition, is_read_by, note as stale_note};
+
 #[derive(Clone, Default)]
 pub struct Config {
     /// The manifests of the stages that are no charts, until the first plan needs what follows from them.
-    unread: Option<Rc<Vec<Document>>>,
+    /// Each comes with whether its stage is run.
+    unread: Option<Rc<Vec<(Document, bool)>>>,
     /// What matters here of all stages, with its versioned names. It is empty unless a flag or a mark asks for anything.
     input: Vec<Item>,
     /// What the stages so far have applied.
@@ -53,8 +55,17 @@ impl Config {
         let documents = || stages.iter().flat_map(Stage::documents);
         let may_matter =
             restarts_all || stages.iter().any(Stage::is_chart) || documents().any(|document| asks(&document.body));
-        let unread = may_matter.then(|| Rc::new(documents().cloned().collect()));
+        let all = stages
+            .iter()
+            .flat_map(|stage| stage.documents().iter().map(|document| (document.clone(), stage.is_selected)));
+        let unread = may_matter.then(|| Rc::new(all.collect()));
         Self { unread, restarts: Restarts::new(restarts_all), ..Self::default() }
+    }
+
+    /// Whether a flag or a mark asks for anything, given the objects that have just been rendered.
+    pub fn is_asked(&self, charts: &[&Item]) -> bool {
+        let bodies = self.unread.iter().flat_map(|all| all.iter()).map(|(document, _)| &document.body);
+        self.restarts.is_default || self.is_active() || bodies.chain(charts.iter().map(|item| &*item.body)).any(asks)
     }
 
     /// Reads what the names and the digests depend on. `charts` are the objects that have just been rendered, and `used`
@@ -66,10 +77,8 @@ impl Config {
         charts: &[&Item],
         used: &HashMap<ObjectId, u64>,
     ) -> Result<(), Fatal> {
-        let bodies = self.unread.iter().flat_map(|all| all.iter()).map(|document| &document.body);
-        let is_asked = bodies.chain(charts.iter().map(|item| &*item.body)).any(asks);
         self.restarts = Restarts::new(self.restarts.is_default);
-        if !is_asked && !self.restarts.is_default && !self.is_active() {
+        if !self.is_asked(charts) {
             return Ok(());
         }
         if let Some(documents) = self.unread.take() {
@@ -105,9 +114,15 @@ impl Config {
         self.versions.retained()
     }
 
-    /// Puts the digests on items whose timing is known. `live` gives a workload as it is in the cluster.
-    pub fn stamp(&mut self, items: &mut [Item], live: &dyn Fn(&ObjectId) -> Option<Rc<Value>>) {
-        self.restarts.stamp(items, live);
+    /// Puts the digests on items whose timing is known. `live` gives a workload as it is in the cluster, and
+    /// `is_racing` tells whether a stage that may run at the same time writes an object.
+    pub fn stamp(
+        &mut self,
+        items: &mut [Item],
+        live: &dyn Fn(&ObjectId) -> Option<Rc<Value>>,
+        is_racing: &dyn Fn(&ObjectId) -> bool,
+    ) {
+        self.restarts.stamp(items, live, is_racing);
         if self.is_active() {
             self.passed.extend(items.iter().map(|item| item.id.clone()));
         }
@@ -127,12 +142,12 @@ impl Config {
     }
 }
 
-/// The documents that matter here, as items. One that the selector leaves out is only observed. A faulty one is passed
-/// over, since its own stage reports it.
-async fn sketch(mut resolver: Resolver<'_>, documents: &[Document]) -> Result<Vec<Item>, Fatal> {
-    resolver.learn_kinds(documents);
+/// The documents that matter here, as items. One that `-l` or `--stage` leaves out is only observed. A faulty one is
+/// passed over, since its own stage reports it.
+async fn sketch(mut resolver: Resolver<'_>, documents: &[(Document, bool)]) -> Result<Vec<Item>, Fatal> {
+    resolver.learn_kinds(documents.iter().map(|(document, _)| document));
     let mut items = Vec::new();
-    for document in documents {
+    for (document, is_run) in documents {
         let (id, Ok(marks)) = (rough_id(document, &resolver.namespace), Marks::read(&document.body)) else { continue };
         if !matters(&id, &document.body, &marks) {
             continue;
@@ -141,7 +156,7 @@ async fn sketch(mut resolver: Resolver<'_>, documents: &[Document]) -> Result<Ve
         let (id, mut body) = (resource.id(&id.namespace, &id.name), document.body.clone());
         let is_selected =
             resolver.selector.as_ref().is_none_or(|selector| selector.matches(body.at("metadata.labels")));
-        let role = if is_selected { Role::Apply } else { Role::Observe };
+        let role = if is_selected && *is_run { Role::Apply } else { Role::Observe };
         if fields::prepare(&id, &mut body).is_ok() {
             items.push(Item { body: Rc::new(body), marks: Rc::new(marks), role, ..Item::named(resource, id) });
         }

@@ -152,7 +152,12 @@ impl Restarts {
         (!editions.is_empty()).then(|| digest(&json!(editions)))
     }
 
-    pub fn stamp(&mut self, items: &mut [Item], live: &dyn Fn(&ObjectId) -> Option<Rc<Value>>) {
+    pub fn stamp(
+        &mut self,
+        items: &mut [Item],
+        live: &dyn Fn(&ObjectId) -> Option<Rc<Value>>,
+        is_racing: &dyn Fn(&ObjectId) -> bool,
+    ) {
         let mut sources = HashMap::new();
         for item in items.iter_mut() {
             let Some(edition) = self.editions.get(&item.id) else { continue };
@@ -164,18 +169,27 @@ impl Restarts {
         }
         for item in items.iter_mut() {
             if self.covers(item) {
-                self.stamp_workload(item, live(&item.id), &sources);
+                self.stamp_workload(item, live(&item.id), &sources, is_racing);
             }
         }
     }
 
-    fn stamp_workload(&mut self, item: &mut Item, live: Option<Rc<Value>>, beside: &HashMap<ObjectId, Item>) {
+    fn stamp_workload(
+        &mut self,
+        item: &mut Item,
+        live: Option<Rc<Value>>,
+        beside: &HashMap<ObjectId, Item>,
+        is_racing: &dyn Fn(&ObjectId) -> bool,
+    ) {
         let (used, mut wanted) = (uses(item), self.digest_for(item));
         if wanted.is_none() {
             return;
         }
-        let is_later =
-            |id: &ObjectId| self.ahead.contains(id) || beside.get(id).is_some_and(|other| goes_before(item, other));
+        let is_later = |id: &ObjectId| {
+            self.ahead.contains(id)
+                || (is_racing(id) && self.editions.contains_key(id))
+                || beside.get(id).is_some_and(|other| goes_before(item, other))
+        };
         if used.iter().any(is_later) {
             // Pods that started now would read the old content under the new digest, and keep it for good.
 

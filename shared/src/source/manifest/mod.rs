@@ -11,7 +11,6 @@ mod stages;
 mod stream;
 mod text;
 mod values;
-mod vars;
 
 #[cfg(test)]
 mod tests;
@@ -19,6 +18,6 @@ mod tests;
 pub use document::Document;
 pub use lines::{PipedLine, Reported};
 pub use source::{Source, load, load_stages};
-pub use stages::{Stage, StageContent, read_stages};
+pub use stages::{Servers, Stage, StageContent, StagesFile, StagesRequest, allows_server, read_stages};
 pub use text::{Accept, Loaded, parse};
 pub use values::load_values;

@@ -1,6 +1,5 @@
 //! Getting the bytes of every source, in a way that an interrupt or a deadline can abandon.
 
-use crate::model::pace::on_thread;
 use std::io::{self, BufRead};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -8,11 +7,12 @@ use std::time::Duration;
 use futures::channel::oneshot;
 
 use super::batch::Batch;
-use super::stages::{Stage, read_stages};
+use super::stages::{StagesFile, StagesRequest, read_stages};
 use super::text::{Accept, Loaded, Reader};
 use super::{download, files};
 use crate::model::error::Fatal;
 use crate::model::origin::Origin;
+use crate::model::pace::on_thread;
 use crate::source::kustomize;
 
 const STDIN: &str = "<stdin>";
@@ -91,9 +91,8 @@ pub async fn load(sources: &[Source], accept: Accept, notify: &dyn Fn(&str)) -> 
     Ok(reader.loaded)
 }
 
-pub async fn load_stages(path: &Path, vars: &[String]) -> Result<Vec<Stage>, Fatal> {
-    let (path, vars) = (path.to_owned(), vars.to_vec());
-    on_thread(move || read_stages(&path, &vars)).await
+pub async fn load_stages(request: StagesRequest) -> Result<StagesFile, Fatal> {
+    on_thread(move || read_stages(&request)).await
 }
 
 async fn add(mut reader: Reader, bytes: Vec<u8>, name: String) -> Result<Reader, Fatal> {

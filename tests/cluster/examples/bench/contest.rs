@@ -74,19 +74,8 @@ impl Contest<'_> {
 
     fn blank(&self, tool: Tool, round_trip: u64) -> Measurement {
         let Workload { label, work, grown_from, .. } = self.workload;
-        Measurement {
-            row: self.row,
-            label: label.clone(),
-            grown_from: grown_from.clone(),
-            round_trip,
-            tool,
-            command: tool.command(*work).unwrap_or_default(),
-            times: Vec::new(),
-            cpu: None,
-            peak_kib: None,
-            bytes: 0,
-            counts: None,
-        }
+        let command = tool.command(*work).unwrap_or_default();
+        Measurement { grown_from: grown_from.clone(), ..Measurement::blank(self.row, label, round_trip, tool, command) }
     }
 
     fn run(&self, standing: Option<&Trial>, tool: Tool, kubeconfig: &Path, launch: Launch) -> Result<Reading, String> {

@@ -1,4 +1,4 @@
-//! `make bench`: the plugins beside kubectl, helm, kapp and another build of themselves.
+//! `make bench`: the plugins beside kubectl, helm, helmfile, kapp and another build of themselves.
 //!
 //! Each row has a new cluster and each run that writes a new namespace, reached through a TCP relay that adds the round
 //! trip, counts bytes, and leaves TLS and HTTP/2 alone. The tools take turns, and the peers' caches are warm. A time runs
@@ -13,6 +13,8 @@ mod contest;
 mod meter;
 #[cfg(unix)]
 mod options;
+#[cfg(unix)]
+mod platform;
 #[cfg(unix)]
 mod report;
 #[cfg(unix)]
@@ -35,7 +37,11 @@ fn main() -> Result<(), String> {
     }
     let mut report = report::Report::start();
     for &row in &options.rows {
-        rows::measure(row, &options, &mut report);
+        match row {
+            options::Row::Platform => platform::measure(&options, &mut report),
+            options::Row::Stages => platform::measure_growth(&mut report),
+            _ => rows::measure(row, &options, &mut report),
+        }
     }
     report.finish()
 }

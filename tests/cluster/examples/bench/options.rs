@@ -48,6 +48,10 @@ pub enum Row {
     History,
     /// One Deployment with ten times as many Pods that crash
     Pods,
+    /// Nine public charts: installed, unchanged, diffed and changed; needs LIFECYCLE_TEST_PLATFORM
+    Platform,
+    /// Ten times as many small charts
+    Stages,
 }
 
 /// Measures the plugins and their peers on a new test cluster, and prints Markdown tables
@@ -57,7 +61,7 @@ pub struct Options {
     #[arg(long, value_delimiter = ',', default_values_t = Row::value_variants().to_vec(), value_enum)]
     pub rows: Vec<Row>,
     /// Each runs in the rows that it has a command for; kapp only if it is on PATH
-    #[arg(long, value_delimiter = ',', default_value = "ours,baseline,kubectl-ssa,kubectl,helm,kapp")]
+    #[arg(long, value_delimiter = ',', default_value = "ours,baseline,kubectl-ssa,kubectl,helm,helmfile,kapp")]
     pub tools: Vec<Tool>,
     /// A directory with another build of the plugins, to measure as the tool baseline
     #[arg(long, value_name = "DIRECTORY", value_parser = directory_of_plugins)]

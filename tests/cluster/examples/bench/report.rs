@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use crate::options::Row;
+use crate::platform;
 use crate::tool::Tool;
 
 #[derive(Clone, Copy)]
@@ -27,6 +28,21 @@ pub struct Measurement {
 }
 
 impl Measurement {
+    pub fn blank(row: Row, label: &str, round_trip: u64, tool: Tool, command: &'static str) -> Self {
+        Self {
+            row,
+            label: label.into(),
+            grown_from: None,
+            round_trip,
+            tool,
+            command,
+            times: Vec::new(),
+            cpu: None,
+            peak_kib: None,
+            bytes: 0,
+            counts: None,
+        }
+    }
     fn milliseconds(&self) -> f64 {
         let mut times = self.times.clone();
         times.sort();
@@ -118,6 +134,12 @@ impl Report {
             }
             let cpu_over = ours.cpu.zip(smaller.cpu).map(|(ours, smaller)| ours.div_duration_f64(smaller));
             line("CPU over the smaller case's", cpu_over, Limit::AtMost(12.0));
+            let counts = ours.counts.zip(smaller.counts).filter(|_| ours.row == Row::Stages);
+            line(
+                "Requests over the smaller case's",
+                counts.map(|(ours, smaller)| ours.requests as f64 / smaller.requests as f64),
+                Limit::AtMost(12.0),
+            );
             line("Memory over the smaller case's", memory_over(smaller), Limit::AtMost(limit));
         }
         match (ours.row, ours.round_trip) {
@@ -125,6 +147,16 @@ impl Report {
             (Row::Unready, _) => {
                 line("Milliseconds", Some(ours.milliseconds()), Limit::AtMost(500.0));
                 line("Seconds of CPU", ours.cpu.map(|cpu| cpu.as_secs_f64()), Limit::AtMost(2.0));
+            }
+            (Row::Platform, round_trip) => {
+                let least = match ours.label.as_str() {
+                    _ if round_trip != 50 => 1.0,
+                    platform::UNCHANGED => 5.0,
+                    platform::CHANGE => 3.0,
+                    _ => 2.0,
+                };
+                line("Speed over helmfile's", speed_up(Tool::Helmfile), Limit::AtLeast(least));
+                line("Time over the floor's", of(Tool::Floor).map(time_over), Limit::AtMost(1.5));
             }
             (Row::One, _) | (_, 0) => {
                 let worst = others().filter(|other| !other.tool.is_plugin()).map(time_over).reduce(f64::max);

@@ -70,6 +70,7 @@ pub fn measure(row: Row, options: &Options, report: &mut Report) {
                 run(&lab, &Workload { label, work: Work::TimeOut, input: Input::Crashing(pods), grown_from });
             }
         }
+        Row::Platform | Row::Stages => unreachable!("they have a module of their own"),
         Row::Crowded => {
             let alone = Workload::new("5 objects until ready, empty cluster", Work::ApplyAndWait, mixed, 5);
             run(&lab, &alone);

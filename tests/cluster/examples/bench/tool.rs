@@ -22,7 +22,11 @@ pub enum Tool {
     /// kubectl apply, delete and wait
     Kubectl,
     Helm,
+    Helmfile,
     Kapp,
+    /// Rendering the charts side by side, and nothing else
+    #[value(skip)]
+    Floor,
 }
 
 impl Tool {

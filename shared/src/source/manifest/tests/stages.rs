@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::{directory_with, in_repository};
 use crate::model::json::Json;
 use crate::source::manifest::stages::{HELM_KEYS, STAGE_KEYS};
-use crate::source::manifest::{Source, StageContent, read_stages};
+use crate::source::manifest::{Source, StageContent, StagesRequest, read_stages};
 
 #[test]
 fn stages_are_read_in_order_with_paths_relative_to_their_file() {
@@ -18,7 +18,7 @@ fn stages_are_read_in_order_with_paths_relative_to_their_file() {
   - helm: {release: cache, chart: stable/cache, version: '1.10'}";
     fs::write(inside("stages.yaml"), text).unwrap();
 
-    let stages = read_stages(&inside("stages.yaml"), &[]).unwrap();
+    let stages = read_stages(&StagesRequest { path: inside("stages.yaml"), ..Default::default() }).unwrap().stages;
 
     let names: Vec<_> = stages.iter().map(|stage| (stage.name.as_str(), stage.keep)).collect();
     assert_eq!(
@@ -44,6 +44,17 @@ fn a_mistake_is_refused_with_its_line_and_no_value() {
     for (text, line, cause) in [
         ("", 1, "there are no stages"),
         ("# none\nstages: []", 2, "there are no stages"),
+        ("stages:\n- files: [a.yaml]\n  needs: [db]", 3, "there is no stage db"),
+        ("stages:\n- files: [a.yaml]\n  needs: db", 3, "must be a list"),
+        ("stages:\n- {name: a, files: [a.yaml],\n   needs: [a]}", 3, "a needs a"),
+        (
+            "stages:\n- {name: a, files: [a.yaml], needs: [b]}\n- {name: b, files: [a.yaml]}",
+            2,
+            "b has no needs, and so follows a",
+        ),
+        ("vars: {ON: 'yes'}\nstages:\n- {files: [a.yaml], enabled: '${ON}'}", 3, "true or false"),
+        ("server: example.org\nstages: [{files: [a.yaml]}]", 1, "must be a URL"),
+        ("server: []\nstages: [{files: [a.yaml]}]", 1, "server is empty"),
         ("stage: []", 1, "unknown key \"stage\""),
         ("stages:\n- files: [a.yaml]\n  kep: true", 3, "unknown key \"kep\""),
         ("stages:\n- files: [a.yaml]\n- name: idle", 3, "exactly one of"),
@@ -69,7 +80,8 @@ fn a_mistake_is_refused_with_its_line_and_no_value() {
         ("stages:\n- files: [a.yaml\n- name: b", 3, "invalid YAML"),
     ] {
         fs::write(&path, text).unwrap();
-        let message = read_stages(&path, &[]).unwrap_err().message;
+        let message =
+            read_stages(&StagesRequest { path: path.clone(), ..Default::default() }).err().expect(text).message;
         assert!(message.starts_with(&format!("{}:{line}: ", path.display())), "{text}: {message}");
         assert!(message.contains(cause) && !message.contains("hunter2"), "{text}: {message}");
     }

@@ -1,12 +1,15 @@
 //! What every part of a run shares: the settings, the cluster, the clock and the verdict so far.
 
+mod deadline;
+
+pub use self::deadline::Deadline;
+
 use std::cell::Cell;
 use std::future::Future;
 use std::rc::Rc;
 use std::time::Duration;
 
-use tokio::sync::watch;
-use tokio::time::{Instant, sleep_until};
+use tokio::sync::Mutex;
 
 use crate::cluster::{Api, DeleteOptions};
 use crate::model::api_error::ApiError;
@@ -82,75 +85,14 @@ impl Settings {
 /// Asks the person at the terminal a question.
 pub type Prompt = Box<dyn Fn(String) -> futures::future::LocalBoxFuture<'static, bool>>;
 
-/// The moment, and the stage's own timeout if that is what set it.
-pub struct Deadline(watch::Sender<Option<Instant>>, Cell<Option<Duration>>);
-
-/// When dropped, gives the run the rest of its time back.
-pub struct StageLimit<'a> {
-    deadline: &'a Deadline,
-    withheld: Duration,
-}
-
-impl Drop for StageLimit<'_> {
-    fn drop(&mut self) {
-        let Self { deadline, withheld } = self;
-        let moment = *deadline.0.borrow();
-        deadline.0.send_replace(moment.and_then(|moment| moment.checked_add(*withheld)));
-        if moment.is_none_or(|moment| moment > Instant::now()) {
-            deadline.1.set(None);
-        }
-    }
-}
-
-impl Deadline {
-    /// How long a single look may take.
-    const ONE_LOOK: Duration = Duration::from_secs(30);
-
-    pub fn start(timeout: Duration, stop: Rc<Stop>) -> Self {
-        let timeout = if timeout.is_zero() { Self::ONE_LOOK } else { timeout };
-        let (sender, mut receiver) = watch::channel(Instant::now().checked_add(timeout));
-        tokio::task::spawn_local(async move {
-            loop {
-                let moment = *receiver.borrow_and_update();
-                tokio::select! {
-                    () = sleep_until(moment.unwrap_or_else(Instant::now)), if moment.is_some() => return stop.trigger(Cause::Deadline),
-                    changed = receiver.changed() => if changed.is_err() { return },
-                }
-            }
-        });
-        Self(sender, Cell::default())
-    }
-
-    pub fn limit_stage(&self, limit: Duration) -> StageLimit<'_> {
-        let withheld = self.time_left().saturating_sub(limit);
-        if !withheld.is_zero() {
-            self.0.send_replace(Instant::now().checked_add(limit));
-            self.1.set(Some(limit));
-        }
-        StageLimit { deadline: self, withheld }
-    }
-
-    pub fn time_left(&self) -> Duration {
-        self.0.borrow().map_or(Duration::MAX, |moment| moment.saturating_duration_since(Instant::now()))
-    }
-
-    async fn paused<T>(&self, work: impl Future<Output = T>) -> T {
-        let left = self.time_left();
-        self.0.send_replace(None);
-        let output = work.await;
-        self.0.send_replace(Instant::now().checked_add(left));
-        output
-    }
-}
-
 pub struct Session {
     pub settings: Settings,
     pub api: Rc<Api>,
     pub events: Events,
     pub stop: Rc<Stop>,
     pub deadline: Deadline,
-    /// Present only on a terminal, without `--yes`.
-    pub prompt: Option<Prompt>,
+    /// Present only on a terminal, without `--yes`. Stages take turns with it.
+    pub prompt: Option<Rc<Mutex<Prompt>>>,
     pub failed: Rc<Cell<bool>>,
     pub timed_out: Cell<bool>,
 }
@@ -177,6 +119,21 @@ impl Session {
         }
     }
 
+    /// For one stage. It has a verdict of its own, and can be stopped by itself or with the whole run.
+    pub fn for_stage(&self, limit: Option<Duration>) -> Self {
+        let stop = self.stop.branch();
+        Self {
+            settings: self.settings.clone(),
+            api: self.api.clone(),
+            events: self.events.clone(),
+            deadline: self.deadline.for_stage(limit, stop.clone()),
+            prompt: self.prompt.clone(),
+            failed: Rc::default(),
+            timed_out: Cell::default(),
+            stop,
+        }
+    }
+
     /// Runs work that comes before or between plans, and gives it up if the run is stopped.
     pub async fn attempt<T>(&self, work: impl Future<Output = Result<T, Fatal>>) -> Result<T, Fatal> {
         self.stop.guard(work).await.unwrap_or_else(|| {
@@ -198,7 +155,7 @@ impl Session {
     }
 
     pub fn timeout_text(&self) -> String {
-        format!("timed out after {}", format_duration(self.deadline.1.get().unwrap_or(self.settings.timeout)))
+        format!("timed out after {}", format_duration(self.deadline.passed_limit().unwrap_or(self.settings.timeout)))
     }
 
     /// Whether everything so far has succeeded, so that the next thing may start.
@@ -220,7 +177,11 @@ impl Session {
     pub async fn confirm(&self, losses: &[Loss]) -> Result<(), Fatal> {
         let Some(prompt) = self.prompt.as_ref().filter(|_| !losses.is_empty()) else { return Ok(()) };
         let question = loss::question(losses);
-        let agreed = self.attempt(async { Ok(self.deadline.paused(prompt(question)).await) }).await?;
+        let asking = async {
+            let ask = prompt.lock().await;
+            Ok(self.deadline.paused(ask(question)).await)
+        };
+        let agreed = self.attempt(asking).await?;
         if agreed { Ok(()) } else { Err(Fatal::failed("cancelled; nothing was deleted")) }
     }
 
