@@ -1,0 +1,2 @@
+REPLICAS: 1
+SAMPLE_BOOKS: false
