@@ -24,7 +24,7 @@ Exit codes: 0 no change, 1 changes, 2 or more trouble. To apply exactly what was
 give the digest to kubectl ordered-apply --expect-plan.";
 
 /// They bear on how a run goes, not on what it does. They are accepted, so that one list of flags serves both plugins.
-const WITHOUT_EFFECT: [&str; 14] = [
+const WITHOUT_EFFECT: [&str; 15] = [
     "expect-plan",
     "health-rules",
     "diff",
@@ -34,9 +34,10 @@ const WITHOUT_EFFECT: [&str; 14] = [
     "history",
     "logs",
     "message",
-    "preflight",
     "rollback-on-failure",
     "rollback-timeout",
+    "stable-for",
+    "verify",
     "wait",
     "wait-for-address",
 ];

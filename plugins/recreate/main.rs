@@ -74,12 +74,12 @@ impl Plugin for Recreation {
 
     async fn read(&self, events: &Events) -> Result<Option<Input>, Fatal> {
         let input = self.reader().read(events).await?;
-        let ApplySettings { images, restart_on_change, undo, .. } = &self.settings;
+        let ApplySettings { images, restart_on_change, undo, test, .. } = &self.settings;
         if input.as_ref().is_some_and(|input| input.stages.is_empty())
-            && (!images.is_empty() || *restart_on_change || undo.is_some())
+            && (!images.is_empty() || *restart_on_change || undo.is_some() || *test)
         {
             return Err(Fatal::input(
-                "--image, --restart-on-change and --rollback-on-failure need manifests: give -f, -k or --stages",
+                "--image, --restart-on-change, --test and --rollback-on-failure need manifests: give -f, -k or --stages",
             ));
         }
         Ok(input)

@@ -64,7 +64,22 @@ const GROUPS: [(&str, &[&str]); 6] = [
         &["create-namespace", "recreate", "always", "image", "restart-on-change", "field-manager", "force-conflicts"],
     ),
     ("Deleting", &["allow-data-loss", "cascade", "grace-period", "yes"]),
-    ("Waiting", &["timeout", "wait", "for", "dependents", "wait-for-address", "health-rules", "fail-fast", "logs"]),
+    (
+        "Waiting",
+        &[
+            "timeout",
+            "wait",
+            "for",
+            "dependents",
+            "wait-for-address",
+            "health-rules",
+            "stable-for",
+            "fail-fast",
+            "logs",
+            "verify",
+            "test",
+        ],
+    ),
     ("Undoing", &["rollback-on-failure", "rollback-timeout"]),
 ];
 

@@ -15,6 +15,7 @@ use crate::model::error::Fatal;
 use crate::model::selector::Selector;
 use crate::plan::{ApplySettings, Preflight};
 use crate::report::Format;
+use crate::rules::readiness::stability::Period;
 use crate::session::{DeleteSettings, Mode, WaitSettings, WriteSettings};
 use crate::source::health_rules;
 use crate::source::images::Image;
@@ -144,6 +145,12 @@ pub struct WriteFlags {
     #[arg(long, value_name = "NAME=REFERENCE")]
     image: Vec<Image>,
 
+    /// A shell command that must succeed once everything is ready, and before the prune (repeatable)
+    #[arg(long, value_name = "COMMAND", value_parser = not_empty)]
+    verify: Vec<String>,
+    /// Run the test hooks at that point too
+    #[arg(long)]
+    test: bool,
     /// The name under which the fields are owned
     #[arg(long, value_name = "NAME", default_value = "kubectl", value_parser = not_empty)]
     field_manager: String,
@@ -169,6 +176,9 @@ pub struct ReadyFlags {
     #[arg(long)]
     fail_fast: bool,
 
+    /// How long containers must stay up; 0 turns it off [default: 10s for those without a probe]
+    #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
+    stable_for: Option<Duration>,
     /// A file of rules for when custom resources are ready (repeatable; also KUBECTL_LIFECYCLE_HEALTH_RULES)
     #[arg(long, value_name = "FILE")]
     health_rules: Vec<PathBuf>,
@@ -254,6 +264,8 @@ impl WriteFlags {
             preflight: self.preflight,
             restart_on_change: self.restart_on_change,
             images: self.image.clone(),
+            verify: self.verify.clone(),
+            test: self.test,
             ..ApplySettings::default()
         }
     }
@@ -268,6 +280,12 @@ impl ReadyFlags {
         let listed = std::env::var_os("KUBECTL_LIFECYCLE_HEALTH_RULES").unwrap_or_default();
         let listed = std::env::split_paths(&listed).filter(|path| !path.as_os_str().is_empty());
         let health_rules = health_rules::load(listed.chain(self.health_rules.clone()).collect()).await?;
-        Ok(WaitSettings { logs: self.logs, fail_fast: self.fail_fast, health_rules, ..WaitSettings::default() })
+        Ok(WaitSettings {
+            logs: self.logs,
+            fail_fast: self.fail_fast,
+            stable_for: Period(self.stable_for),
+            health_rules,
+            ..WaitSettings::default()
+        })
     }
 }

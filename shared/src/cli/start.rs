@@ -194,6 +194,7 @@ impl<P: Plugin> Invocation<'_, P> {
             prompt: may_ask.then(|| Rc::new(Mutex::new(self.reporter.prompt()))),
             failed: Rc::default(),
             timed_out: Cell::default(),
+            changed_at: Rc::default(),
             events: self.events.clone(),
             stop: self.stop.clone(),
             settings,

@@ -11,6 +11,7 @@ use serde_json::Value;
 use tokio::sync::{OnceCell, Semaphore, SemaphorePermit};
 use tokio::time::Instant;
 
+use super::clock::Clock;
 use super::connection::{Connection, Response, TransportError};
 use super::mask::mask_for;
 use super::{Backoff, DeleteOptions, Request, discovery, patience};
@@ -30,6 +31,7 @@ const LEAST_CONCURRENCY: usize = 2;
 pub struct Api {
     pub connection: Connection,
     pub events: Events,
+    pub clock: Clock,
     slots: Semaphore,
     concurrency: usize,
     /// Slots given up after 429s; successes win them back.
@@ -64,6 +66,7 @@ impl Api {
         Self {
             connection,
             events,
+            clock: Clock::default(),
             slots: Semaphore::new(concurrency),
             concurrency,
             slots_yielded: Cell::default(),
@@ -232,6 +235,7 @@ impl Api {
             warnings.iter().for_each(|text| self.events.warn(format!("{}: {}", id.short(), mask.warning(text))));
         }
         if response.status.is_success() {
+            self.clock.note(&response.headers);
             return Ok(response);
         }
         let code = response.status.as_u16();

@@ -1,11 +1,13 @@
 //! Everything that speaks HTTP to the API server.
 
 mod api;
+mod clock;
 pub mod connection;
 mod definitions;
 mod discovery;
 mod list;
 pub mod lock;
+pub mod log;
 mod mask;
 mod request;
 mod retry;

@@ -189,6 +189,11 @@ impl Request {
         Self { previous, ..self }
     }
 
+    /// For a write of our own making: the server's warnings about it are not the user's business.
+    pub fn unannounced(self) -> Self {
+        Self { about: None, ..self }
+    }
+
     /// Goes ahead of the queue of requests.
     pub fn urgent(self) -> Self {
         Self { urgent: true, ..self }

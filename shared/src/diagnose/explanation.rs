@@ -13,15 +13,21 @@ pub(super) struct Cause {
     pub log: Option<Query>,
     /// Whether it takes a change to end it, so that `--fail-fast` gives up.
     pub is_hopeless: bool,
+    /// When the attempt began that has failed in this way, if that is known.
+    pub tried_at: Option<jiff::Timestamp>,
 }
 
 impl Cause {
     pub(super) fn new(reason: Reason, message: impl Into<String>, next: impl Into<String>) -> Self {
-        Self { why: Why::new(reason, message), next: next.into(), log: None, is_hopeless: false }
+        Self { why: Why::new(reason, message), next: next.into(), log: None, is_hopeless: false, tried_at: None }
     }
 
     pub(super) fn hopeless_if(self, is_hopeless: bool) -> Self {
         Self { is_hopeless, ..self }
+    }
+
+    pub(super) fn tried_at(self, tried_at: Option<jiff::Timestamp>) -> Self {
+        Self { tried_at, ..self }
     }
 }
 

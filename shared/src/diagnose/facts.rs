@@ -11,6 +11,7 @@ use serde_json::Value;
 use super::explanation::Explanation;
 use super::objects::Objects;
 use super::{Round, Subject, clock};
+use crate::cluster::log::LogSource;
 use crate::model::error::Why;
 use crate::model::json::Json;
 
@@ -38,12 +39,7 @@ pub(super) enum Query {
     },
     /// Every node, if there are few; otherwise unknown.
     FewNodes,
-    Log {
-        namespace: String,
-        pod: String,
-        container: String,
-        previous: bool,
-    },
+    Log(LogSource),
 }
 
 #[derive(Debug)]

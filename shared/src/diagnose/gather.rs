@@ -18,8 +18,6 @@ use crate::model::json::Json;
 const STRAGGLERS: Duration = Duration::from_millis(250);
 const MOST_AT_ONCE: usize = 16;
 const FEW_NODES: &str = "20";
-const LOG_LINES: &str = "10";
-const LOG_BYTES: &str = "8192";
 
 pub(super) type Fetched = Answer<Vec<Value>>;
 
@@ -87,13 +85,8 @@ async fn read(api: &Api, query: &Query) -> Result<Fetched, ApiError> {
             let is_whole = page.text("metadata.continue").is_empty();
             Ok(if is_whole { Answer::Objects(page.items("items").to_vec()) } else { Answer::Unknown })
         }
-        Query::Log { namespace, pod, container, previous } => {
-            let request = Request::raw(format!("/api/v1/namespaces/{namespace}/pods/{pod}/log"))
-                .accept("*/*")
-                .query("container", container)
-                .query("previous", previous.to_string())
-                .query("tailLines", LOG_LINES)
-                .query("limitBytes", LOG_BYTES);
+        Query::Log(source) => {
+            let request = source.last_lines();
             Ok(Answer::Text(String::from_utf8_lossy(&api.send(&once(request)).await?.body).into_owned()))
         }
     }

@@ -59,6 +59,8 @@ pub struct Subject {
     pub dependents: Vec<(ObjectId, Rc<Value>)>,
     /// The workloads of the run that it relies on: a Service's backends, or a custom resource's operators.
     pub workloads: Workloads,
+    /// For one whose Pods are older than the run: when the run last changed something, which may have repaired them.
+    pub repaired_at: Option<jiff::Timestamp>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -113,7 +115,8 @@ impl Diagnoser {
             let (mut findings, mut hopeless) = (Vec::new(), HashSet::new());
             for (subject, cause) in subjects.iter().zip(causes) {
                 let Some(cause) = cause.or_else(|| explain::last_resort(subject, &facts)) else { continue };
-                hopeless.extend(cause.is_hopeless.then(|| subject.id.clone()));
+                let is_news = subject.repaired_at.is_none() || cause.tried_at > subject.repaired_at;
+                hopeless.extend((cause.is_hopeless && is_news).then(|| subject.id.clone()));
                 findings.push((subject.id.clone(), self.with_log(cause, &facts)));
                 give_way().await;
             }

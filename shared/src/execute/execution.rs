@@ -1,19 +1,23 @@
 //! What the phases of a plan share while it is carried out.
 
 use std::cell::{Cell, RefCell};
+use std::collections::{BTreeMap, HashSet};
 use std::rc::Rc;
 
+use super::command;
+use super::stability::{self, Candidate};
 use super::steps::{self, PhaseRun};
 use super::verify::{self, Evidence, Standard};
 use crate::helm::Pending;
 use crate::inventory::set::Set;
 use crate::model::error::{Fatal, Why};
 use crate::model::event::{Event, ObjectResult, Outcome};
-use crate::model::item::Item;
+use crate::model::item::{Item, Role};
 use crate::model::json::Json;
 use crate::model::object::ObjectId;
 use crate::model::reason::Reason;
-use crate::plan::{Log, Plan, Record, Steps, Work};
+use crate::model::workload::{serves, template_pointer};
+use crate::plan::{Change, Log, Plan, Record, Steps, Work};
 use crate::removal::Readings;
 use crate::rules::deletion::Scope;
 use crate::session::Session;
@@ -35,6 +39,8 @@ pub struct Execution<'a> {
     /// The Helm revisions that it has begun and not ended.
     pub(super) pending: RefCell<Vec<Pending>>,
     evidence: Rc<RefCell<Vec<Evidence>>>,
+    /// The workloads that have been seen to stay up since they were last written.
+    stable: Rc<RefCell<HashSet<ObjectId>>>,
     /// How often any stage has written or waited for something.
     activity: Rc<Cell<usize>>,
     /// What was read to make the plan, and the activity by then. It is of no use after any more.
@@ -51,6 +57,7 @@ impl<'a> Execution<'a> {
             known: Rc::default(),
             pending: RefCell::default(),
             evidence: Rc::default(),
+            stable: Rc::default(),
             activity: Rc::default(),
             readings: RefCell::default(),
         }
@@ -66,6 +73,7 @@ impl<'a> Execution<'a> {
             known: self.known.clone(),
             pending: RefCell::default(),
             evidence: self.evidence.clone(),
+            stable: self.stable.clone(),
             activity: self.activity.clone(),
             readings: self.readings.clone(),
         }
@@ -119,6 +127,9 @@ impl<'a> Execution<'a> {
     /// Enters a phase that has ended in the log, and returns its records.
     pub(super) fn close(&self, stage: Option<usize>, phase: &PhaseRun<'_>) -> Vec<Record> {
         let records = phase.records(stage);
+        for record in &records {
+            self.stable.borrow_mut().remove(&record.item.id);
+        }
         let mut log = self.log.borrow_mut();
         let places = log.records.len()..log.records.len() + records.len();
         log.records.extend(records.iter().cloned());
@@ -143,15 +154,67 @@ impl<'a> Execution<'a> {
         self.close(stage, &phase);
     }
 
-    /// Returns the objects that are idle. A stage answers only for itself and for those that it follows.
-    pub(super) async fn verify(&self, standard: Standard) -> Result<Vec<(ObjectId, Why)>, Fatal> {
-        let records = self.log.borrow().records.clone();
+    /// A stage answers only for itself and for those that it follows.
+    fn own_evidence(&self) -> Vec<Evidence> {
+        let log = self.log.borrow();
         let is_relevant = |evidence: &&Evidence| {
-            let stage = records[evidence.records.clone()].first().and_then(|record| record.stage);
+            let stage = log.records[evidence.records.clone()].first().and_then(|record| record.stage);
             self.stage.as_ref().zip(stage).is_none_or(|(own, stage)| stage == own.index || own.after.contains(&stage))
         };
-        let evidence = Vec::from_iter(self.evidence.borrow().iter().filter(is_relevant).cloned());
+        self.evidence.borrow().iter().filter(is_relevant).cloned().collect()
+    }
+
+    /// Returns the objects that are idle.
+    pub(super) async fn verify(&self, standard: Standard) -> Result<Vec<(ObjectId, Why)>, Fatal> {
+        let (records, evidence) = (self.log.borrow().records.clone(), self.own_evidence());
         self.session.attempt(verify::verify(self.session, &records, &evidence, standard)).await
+    }
+
+    /// The workloads that have been waited for, each as it was last seen.
+    fn ready_workloads(&self) -> Vec<Candidate> {
+        let (log, mut all) = (self.log.borrow(), BTreeMap::new());
+        for Evidence { records, store, .. } in self.own_evidence() {
+            let awaited =
+                log.records[records].iter().filter(|record| record.was_awaited && record.item.role != Role::Remove);
+            for Record { item, .. } in awaited.filter(|record| template_pointer(&record.item.id).is_some()) {
+                all.extend(
+                    store.peek(&item.resource, &item.id).map(|live| (&item.id, Candidate { item: item.clone(), live })),
+                );
+            }
+        }
+        all.into_values().collect()
+    }
+
+    pub(super) async fn await_stable(&self) {
+        let mut candidates = self.ready_workloads();
+        candidates.retain(|candidate| !self.stable.borrow().contains(&candidate.item.id));
+        let watched = Box::pin(stability::await_stable(self.session, candidates)).await;
+        if self.session.is_going_well() {
+            self.stable.borrow_mut().extend(watched);
+        }
+    }
+
+    /// A command that fails is the failure of the workloads that the run has changed.
+    pub(super) async fn run_command(&self, line: &str) -> Result<(), Fatal> {
+        let session = self.session;
+        let outcome = session.attempt(Box::pin(command::run(session, line))).await;
+        let unfinished = |fatal: Fatal| Fatal {
+            message: format!("{}\nThe --verify command had not ended: {line}", fatal.message),
+            ..fatal
+        };
+        let Some((why, last_lines)) = outcome.map_err(unfinished)? else {
+            self.forget_readings();
+            return Ok(());
+        };
+        session.failed.set(true);
+        session.events.error(format!("{} ({}){last_lines}", why.message, why.reason.word()));
+        let changes = self.log.borrow().changes();
+        for Change { item, .. } in
+            changes.iter().filter(|change| change.after.is_some() && serves(&change.item.id, &change.item.body))
+        {
+            report(session, item, Outcome::Failed, Some(why.clone()));
+        }
+        Ok(())
     }
 
     /// Reports a plan of which nothing is carried out, because `culprit` is refused.

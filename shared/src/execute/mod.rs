@@ -2,13 +2,16 @@
 //!
 //! Each command has a worker of its own, so that a plugin links only what its plans can hold.
 
+mod command;
 mod endings;
 mod execution;
 
+pub mod logs;
 mod owners;
 mod phases;
 mod releases;
 pub mod revision;
+mod stability;
 mod steps;
 mod takeover;
 mod verify;

@@ -1,23 +1,11 @@
 //! Runs helm. It only fetches and renders, so it may be stopped at any moment.
 
-use std::io::Write;
 use std::process::Stdio;
 
 use tempfile::NamedTempFile;
 use tokio::process::Command;
 
-/// Helm's own overrides, which would send it to another cluster, or as another user, or have it print everything.
-const OVERRIDES: [&str; 9] = [
-    "HELM_DEBUG",
-    "HELM_KUBEAPISERVER",
-    "HELM_KUBEASGROUPS",
-    "HELM_KUBEASUSER",
-    "HELM_KUBECAFILE",
-    "HELM_KUBECONTEXT",
-    "HELM_KUBEINSECURE_SKIP_TLS_VERIFY",
-    "HELM_KUBETLS_SERVER_NAME",
-    "HELM_KUBETOKEN",
-];
+use crate::cluster::connection::forget_helms_overrides;
 
 pub struct Printed {
     pub stdout: Vec<u8>,
@@ -27,9 +15,7 @@ pub struct Printed {
 pub fn helm() -> Command {
     let mut command = Command::new("helm");
     command.stdin(Stdio::null()).kill_on_drop(true);
-    for name in OVERRIDES {
-        command.env_remove(name);
-    }
+    forget_helms_overrides(&mut command);
     command
 }
 
@@ -44,13 +30,6 @@ pub async fn run(command: &mut Command) -> Result<Printed, String> {
         "" => format!("helm failed ({})", output.status),
         text => text.into(),
     })
-}
-
-/// A temporary file that only its owner can read.
-pub fn private_file(content: &impl ToString) -> Result<NamedTempFile, String> {
-    NamedTempFile::with_prefix("kubectl-lifecycle-")
-        .and_then(|mut file| file.write_all(content.to_string().as_bytes()).map(|()| file))
-        .map_err(|error| format!("cannot write a temporary file for helm: {error}"))
 }
 
 /// Points helm at the kubeconfig, and returns the file if it has to keep its name until helm ends.

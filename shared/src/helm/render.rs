@@ -15,9 +15,9 @@ use tempfile::{NamedTempFile, TempDir};
 use tokio::process::Command;
 use tokio::sync::{OnceCell, Semaphore};
 
-use super::process::{self, Printed, private_file};
+use super::process::{self, Printed};
 use super::{Chart, Package, Records, Revision, mask, values};
-use crate::cluster::connection::Connection;
+use crate::cluster::connection::{Connection, private_file};
 use crate::model::error::Fatal;
 use crate::model::mask::without_quotations;
 use crate::model::pace::on_thread;

@@ -1,6 +1,6 @@
 //! What the engine reports. It never prints; `report` turns these events into text.
 
-use std::cell::{Cell, RefCell};
+use std::cell::RefCell;
 use std::collections::HashMap;
 use std::rc::Rc;
 
@@ -170,13 +170,13 @@ type Wait = (Why, Option<Rc<str>>);
 pub struct Events {
     sink: Rc<dyn Fn(Event)>,
     waits: Rc<RefCell<HashMap<ObjectId, Wait>>>,
-    has_reported_change: Rc<Cell<bool>>,
+
     secrets: Rc<KnownSecrets>,
 }
 
 impl Events {
     pub fn new(sink: impl Fn(Event) + 'static) -> Self {
-        Self { sink: Rc::new(sink), waits: Rc::default(), has_reported_change: Rc::default(), secrets: Rc::default() }
+        Self { sink: Rc::new(sink), waits: Rc::default(), secrets: Rc::default() }
     }
 
     pub fn secrets(&self) -> &KnownSecrets {
@@ -184,16 +184,7 @@ impl Events {
     }
 
     pub fn emit(&self, event: Event) {
-        if let Event::Result(result) = &event {
-            let is_change = result.outcome.as_restoration() == Outcome::Restored;
-            self.has_reported_change.set(self.has_reported_change.get() || is_change);
-        }
         (self.sink)(event.masked(&self.secrets));
-    }
-
-    /// Whether a result so far, of any stage, was a write.
-    pub fn has_reported_change(&self) -> bool {
-        self.has_reported_change.get()
     }
 
     pub fn note(&self, text: impl Into<String>) {

@@ -41,7 +41,7 @@ reasons! {
     FailedAttachVolume, SelectorMatchesNoPod, ServiceNotFound,
     // Waits without a known cause
     NotFound, NotObserved, Progressing, ProgressDeadlineExceeded, Running, NotReady, NoEndpoints, NoAddress,
-    NoStatus, Unbound, ClaimLost, ConditionNotMet, Deleted, JobVanished, Idle, ReportedFailure,
+    NoStatus, Unbound, ClaimLost, ConditionNotMet, Deleted, JobVanished, Idle, ReportedFailure, Unstable, VerifyFailed,
     // Deletion
     NotDeleted, Deleting, Terminating, Finalizer, GracePeriod, GracePeriodOver, DependentsRemain, InUse,
     ContentRemains, APIServiceUnavailable, DetachingClaims,

@@ -88,3 +88,16 @@ pub fn loses_a_pod(stateful_set: &Value, start: i64, replicas: i64) -> bool {
 pub fn has_finished(pod: &Value) -> bool {
     matches!(pod.text("status.phase"), "Succeeded" | "Failed")
 }
+
+/// The statuses of a Pod's init containers, and then those of its others.
+pub fn container_statuses(pod: &Value) -> impl Iterator<Item = &Value> {
+    pod.items("status.initContainerStatuses").iter().chain(pod.items("status.containerStatuses"))
+}
+
+/// When a manager last wrote an object's status, or with `false` anything else of it.
+pub fn last_written(object: &Value, is_status: bool) -> Option<jiff::Timestamp> {
+    let entries = object.items("metadata.managedFields").iter();
+    let wanted = entries
+        .filter(|entry| if is_status { entry.text("subresource") == "status" } else { entry.has("fieldsV1.f:spec") });
+    wanted.filter_map(|entry| entry.time("time")).max()
+}

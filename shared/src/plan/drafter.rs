@@ -13,7 +13,7 @@ use crate::inventory::set::Set;
 use crate::model::catalog::Resource;
 use crate::model::error::Fatal;
 use crate::model::item::{Item, Role};
-use crate::model::marks::{Marks, Moment};
+use crate::model::marks::{self, Marks, Moment};
 use crate::session::Session;
 use crate::source::chart::{self, Attempt, Rendered};
 use crate::source::desired::{DesiredStage, Objects};
@@ -182,6 +182,13 @@ impl Drafter<'_> {
         let mut documents = rendered.objects();
         documents
             .extend(hooks().filter(|hook| runs_at(hook, before) || (are_kinds_known && runs_at(hook, after))).cloned());
+        let is_test = |hook: &&Document| {
+            resolver.keeps_tests
+                && marks::is_test_hook(&hook.body)
+                && !runs_at(hook, before)
+                && !(are_kinds_known && runs_at(hook, after))
+        };
+        documents.extend(hooks().filter(is_test).cloned());
         late_hooks.retain(|_| !are_kinds_known);
 
         let mut resolved = resolver.resolve(documents).await?;

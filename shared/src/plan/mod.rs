@@ -54,9 +54,17 @@ pub struct Plan {
     /// Something of the release was there before, as the result of a run that succeeded or of someone else's work.
     pub is_upgrade: bool,
     /// What a stage leaves for after the last one. Only the plan of a deferred stage still has any.
-    pub closing: Vec<Work>,
+    pub closing: Vec<(Late, Work)>,
     /// A stage that fails ends the others too. Otherwise they finish, and only those that need it are skipped.
     pub ends_at_failure: bool,
+}
+
+/// What comes after the last stage, in this order.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Late {
+    Writes,
+    Tests,
+    Removals,
 }
 
 /// A plan, and what was read to make it.
@@ -94,7 +102,11 @@ pub enum Work {
     Cleanup(Box<Cleanup>),
     Deferred(Box<Deferred>),
     /// Does what the deferred stages have left for after the last one.
-    Closing,
+    Closing(Late),
+    /// The containers of what is ready must stay up.
+    Stability,
+    /// A shell command that must succeed.
+    Command(String),
     Release(Box<ReleaseWork>),
     Inventory(InventoryWork),
     /// Everything must still be as the run has left it.
@@ -166,6 +178,23 @@ impl Plan {
     pub fn push_steps(&mut self, stage: Option<&Label>, steps: Steps) {
         if !steps.is_empty() {
             self.push(stage, Work::Steps(Box::new(steps)));
+        }
+    }
+
+    /// Adds what comes after the last stage. Nothing is removed until all is up and has passed its checks.
+    pub fn close(&mut self, commands: &[String]) {
+        let closing = std::mem::take(&mut self.closing);
+        let has_deferred = self.phases.iter().any(|phase| matches!(phase.work, Work::Deferred(_) | Work::Prune(_)));
+        for turn in [Late::Writes, Late::Tests, Late::Removals] {
+            let before = match turn {
+                Late::Writes => Vec::new(),
+                Late::Tests => vec![Work::Stability],
+                Late::Removals => commands.iter().cloned().map(Work::Command).collect(),
+            };
+            let own = closing.iter().filter(|(late, _)| *late == turn).map(|(_, work)| work.clone());
+            for work in before.into_iter().chain(has_deferred.then_some(Work::Closing(turn))).chain(own) {
+                self.push(None, work);
+            }
         }
     }
 

@@ -13,7 +13,7 @@ use super::listing::Listing;
 use super::observe::Observer;
 use super::prune::{self, Pruner};
 use super::takeover::Takeover;
-use super::{ApplySettings, InventoryWork, Planned, Prune, Work, graph};
+use super::{ApplySettings, InventoryWork, Late, Planned, Prune, Work, graph};
 use crate::cluster::{Backoff, patience};
 use crate::helm::Renderer;
 use crate::inventory::set::Set;
@@ -57,11 +57,13 @@ fn in_order(drafts: Vec<Draft>, facts: &Facts, releases: &BTreeMap<usize, Object
 
 impl<'a> Planner<'a> {
     pub fn new(session: &'a Session, settings: &'a ApplySettings, input: &'a Input, set: Option<&'a Set>) -> Self {
+        let mut resolver = Resolver::new(session, input, Role::Apply);
+        resolver.keeps_tests = settings.test;
         Self {
             session,
             settings,
             set,
-            resolver: Resolver::new(session, input, Role::Apply),
+            resolver,
             takeover: None,
             renderer: Renderer::new(session.api.connection.clone()),
             listing: RefCell::default(),
@@ -185,7 +187,10 @@ impl<'a> Planner<'a> {
             self.listing.borrow_mut().dropped.clone_from(&listing.dropped);
         }
         // The prune at the end must know that everything is ready, and so must the end of a takeover.
-        let wait = wait || self.takeover.is_some() || pruner.as_ref().is_some_and(Pruner::may_have_work);
+        let wait = wait
+            || settings.has_checks()
+            || self.takeover.is_some()
+            || pruner.as_ref().is_some_and(Pruner::may_have_work);
         give_way().await;
         let builder = Builder {
             facts: &facts,
@@ -203,15 +208,14 @@ impl<'a> Planner<'a> {
 
         give_way().await;
         let unscaled = prune::survey_releases(self, &mut plan, &facts).await?;
+        plan.closing.extend(unscaled.into_iter().map(|work| (Late::Removals, work)));
         if is_start {
-            if plan.phases.iter().any(|phase| matches!(phase.work, Work::Deferred(_))) {
-                plan.push(None, Work::Closing);
+            let may_have_tests = plan.closing.iter().any(|(late, _)| *late == Late::Tests)
+                || plan.phases.iter().any(|phase| matches!(phase.work, Work::Deferred(_)));
+            if settings.test && !may_have_tests {
+                session.events.warn("--test has nothing to run: the input has no test hook");
             }
-            for work in std::mem::take(&mut plan.closing).into_iter().chain(unscaled) {
-                plan.push(None, work);
-            }
-        } else {
-            plan.closing.extend(unscaled);
+            plan.close(&settings.verify);
         }
         if let Some(pruner) = pruner {
             pruner.add_to(&mut plan, &facts).await?;

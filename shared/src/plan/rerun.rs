@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::rc::Rc;
 
 use super::facts::{Facts, Observed};
-use super::{Plan, Planned, Steps, Work, build};
+use super::{ApplySettings, Plan, Planned, Steps, Work, build};
 use crate::cluster::store::{begin_reading, read_all};
 use crate::inventory::journal::Journal;
 use crate::inventory::lookup::live_members;
@@ -40,7 +40,12 @@ async fn named(session: &Session, input: &Input, set: Option<&Set>, journal: &Jo
     Ok(lookup::distinct(items))
 }
 
-pub async fn plan(session: &Session, input: &Input, set: Option<&Set>, wait: bool) -> Result<Planned, Fatal> {
+pub async fn plan(
+    session: &Session,
+    input: &Input,
+    set: Option<&Set>,
+    settings: &ApplySettings,
+) -> Result<Planned, Fatal> {
     let journal = Journal::open(&session.api, set);
     let named = named(session, input, set, &journal).await?;
     let readings = Readings::new(&session.api);
@@ -58,9 +63,11 @@ pub async fn plan(session: &Session, input: &Input, set: Option<&Set>, wait: boo
         items.push(Item { body: Rc::new(copy), marks: Rc::new(marks), role: Role::Apply, uid: None, ..item.clone() });
         facts.objects.insert(item.id.clone(), live.map_or(Observed::Absent, Observed::Live));
     }
-    let steps = Steps::unread(items, wait, Terms::of(session, Lifecycle::Deploy, set))?;
+    let steps =
+        Steps::unread(items, settings.wait || settings.has_checks(), Terms::of(session, Lifecycle::Deploy, set))?;
     let mut plan = Plan::default();
     plan.push_steps(None, build::decided(steps, &facts, &HashSet::new()));
+    plan.close(&settings.verify);
     plan.push(None, Work::Verify);
     Ok(Planned { plan, readings })
 }

@@ -7,6 +7,7 @@ use futures::future::{join_all, try_join_all};
 
 use super::diff::{digest, sides, summary};
 use super::takeover::Takeover;
+use super::validate::pods::{self, Reach};
 use super::validate::{defer_refusals, is_passing, refuse_missing_rights, validate};
 use super::{Action, Plan, Planned, Planner, Preflight, Proof, When, Why};
 use crate::inventory::backup;
@@ -25,6 +26,7 @@ pub struct Review<'a> {
     pub session: &'a Session,
     pub set: Option<&'a Set>,
     pub preflight: Preflight,
+    pub checks_pods: bool,
     pub shows_diff: bool,
     pub expected_digest: Option<&'a str>,
     pub takeover: Option<&'a Takeover>,
@@ -41,6 +43,7 @@ impl<'a> Review<'a> {
             session,
             set,
             preflight: Preflight::Never,
+            checks_pods: false,
             shows_diff: false,
             expected_digest: None,
             takeover: None,
@@ -54,6 +57,7 @@ impl<'a> Review<'a> {
         let Planner { session, settings, set, .. } = *planner;
         Self {
             preflight: settings.preflight,
+            checks_pods: settings.preflight != Preflight::Never,
             shows_diff: settings.diff,
             expected_digest: settings.expect_plan.as_deref(),
             takeover: planner.takeover.as_ref(),
@@ -103,6 +107,17 @@ impl<'a> Review<'a> {
     }
 
     async fn judge(&self, planned: &mut Planned) {
+        if !self.checks_pods {
+            return self.validate(planned).await;
+        }
+        let is_spared = self.preflight == Preflight::Auto
+            && !self.session.settings.is_dry_run()
+            && !has_something_to_lose(&planned.plan);
+        let reach = if is_spared { Reach::Input } else { Reach::Server };
+        Box::pin(pods::check(self.session, planned, reach, async |planned| self.validate(planned).await)).await;
+    }
+
+    async fn validate(&self, planned: &mut Planned) {
         let Self { session, set, preflight, .. } = *self;
         let may_replace = planned
             .plan

@@ -46,10 +46,20 @@ pub struct ApplySettings {
     pub prune: Prune,
     pub preflight: Preflight,
     pub diff: bool,
+    /// The shell commands that must succeed before the prune.
+    pub verify: Vec<String>,
+    /// The test hooks must too.
+    pub test: bool,
     /// With `--rollback-on-failure`, how long the undo may take.
     pub undo: Option<Duration>,
     pub history: RevisionSettings,
     pub take_over_helm: Option<String>,
     /// The digest that the run must have.
     pub expect_plan: Option<String>,
+}
+
+impl ApplySettings {
+    pub fn has_checks(&self) -> bool {
+        self.test || !self.verify.is_empty()
+    }
 }

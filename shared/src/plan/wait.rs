@@ -150,6 +150,7 @@ pub async fn until_ready(session: &Session, items: Vec<Item>) -> Result<Planned,
     let readings = Readings::new(&session.api);
     let mut plan = Plan::default();
     plan.push_steps(None, readiness(items, &readings).await?);
+    plan.push(None, Work::Stability);
     if !session.settings.timeout.is_zero() {
         plan.push(None, Work::Verify);
     }

@@ -6,7 +6,9 @@ use super::apply;
 use crate::inventory::set::Set;
 use crate::model::error::Fatal;
 use crate::model::event::Event;
+use crate::plan::Preflight;
 use crate::plan::diff::{Diff, digest};
+use crate::plan::validate::pods::{self, Reach};
 use crate::plan::validate::validate;
 use crate::plan::{ApplySettings, Plan, Planned, Planner};
 use crate::removal::Readings;
@@ -54,8 +56,15 @@ async fn compare(session: &Session, settings: &ApplySettings, mut input: Input) 
         None => Planned { plan: Plan::default(), readings: Readings::new(&session.api) },
     };
     let digest = digest(&planned.plan, session);
-    if session.settings.mode != Mode::ReadOnly {
-        session.attempt(validate(session, planner.set, &mut planned, |_| true).map(Ok)).await?;
+    let reach = if session.settings.mode == Mode::ReadOnly { Reach::Reading } else { Reach::Server };
+    let validation = async |planned: &mut Planned| {
+        if reach == Reach::Server {
+            validate(session, planner.set, planned, |_| true).await;
+        }
+    };
+    match settings.preflight {
+        Preflight::Never => session.attempt(validation(&mut planned).map(Ok)).await?,
+        _ => session.attempt(pods::check(session, &mut planned, reach, validation).map(Ok)).await?,
     }
     if let Some(takeover) = &planner.takeover {
         takeover.weigh(session, &mut planned.plan)?;

@@ -5,6 +5,7 @@ use crate::execute::workers::Changer;
 use crate::execute::{self, Execution};
 use crate::inventory::set::Set;
 use crate::model::error::Fatal;
+use crate::plan::Preflight;
 use crate::plan::review::Review;
 use crate::plan::{ApplySettings, rerun};
 use crate::session::Session;
@@ -17,11 +18,14 @@ pub async fn run(session: &Session, settings: &ApplySettings, input: Input) -> R
         if let Some(set) = &set {
             session.attempt(set.acquire(session, false)).await?;
         }
-        let mut planned = session.attempt(rerun::plan(session, &input, execution.set, settings.wait)).await?;
+        let mut planned = session.attempt(rerun::plan(session, &input, execution.set, settings)).await?;
         if planned.plan.entries().next().is_none() {
             return if input.allow_empty { Ok(()) } else { Err(no_objects("to recreate")) };
         }
-        Review { shows_diff: settings.diff, ..Review::plain(session, execution.set) }.admit(&mut planned).await?;
+        let checks_pods = settings.preflight != Preflight::Never;
+        Review { checks_pods, shows_diff: settings.diff, ..Review::plain(session, execution.set) }
+            .admit(&mut planned)
+            .await?;
         execute::change(&execution, planned, &Changer).await
     };
     let outcome = Box::pin(outcome).await;

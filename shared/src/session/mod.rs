@@ -23,6 +23,7 @@ use crate::model::stop::{Cause, Stop};
 use crate::model::text::bullets;
 use crate::rules::fields;
 use crate::rules::readiness::HealthRules;
+use crate::rules::readiness::stability::Period;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Mode {
@@ -42,6 +43,7 @@ pub struct WaitSettings {
     pub ignore_dependents: bool,
     pub fail_fast: bool,
     pub logs: bool,
+    pub stable_for: Period,
 }
 
 #[derive(Clone, Debug)]
@@ -95,6 +97,8 @@ pub struct Session {
     pub prompt: Option<Rc<Mutex<Prompt>>>,
     pub failed: Rc<Cell<bool>>,
     pub timed_out: Cell<bool>,
+    /// When the run last changed an object, by the cluster's clock. That may have been the repair of an old fault.
+    pub changed_at: Rc<Cell<Option<jiff::Timestamp>>>,
 }
 
 impl Session {
@@ -114,6 +118,7 @@ impl Session {
             prompt: None,
             failed: Rc::default(),
             timed_out: Cell::default(),
+            changed_at: self.changed_at.clone(),
             settings,
             stop,
         }
@@ -130,6 +135,7 @@ impl Session {
             prompt: self.prompt.clone(),
             failed: Rc::default(),
             timed_out: Cell::default(),
+            changed_at: self.changed_at.clone(),
             stop,
         }
     }

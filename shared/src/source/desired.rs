@@ -64,6 +64,8 @@ pub struct Label {
     pub timeout: Option<Duration>,
     /// The places of all stages that it follows, directly or not. Some may not be part of the run.
     pub after: BTreeSet<usize>,
+    /// Another stage of the run follows it.
+    pub is_needed: bool,
     /// For those that the input does not say it follows, why it does.
     pub reasons: BTreeMap<usize, String>,
     /// The Helm releases of the stages that it follows.

@@ -12,7 +12,7 @@ use crate::model::catalog::{self, Resource};
 use crate::model::error::{Fatal, Why};
 use crate::model::item::{Item, Role};
 use crate::model::json::Json;
-use crate::model::marks::{self, BadMark, Marks};
+use crate::model::marks::{self, BadMark, Marks, Moment};
 use crate::model::object::{CRD_GROUP, CRD_KIND, ObjectId, split_api_version};
 use crate::model::pace::give_way;
 use crate::model::selector::Selector;
@@ -36,6 +36,8 @@ pub struct Resolver<'a> {
     pub expects_new_kinds: bool,
     /// Whether hooks that run only on the way back are wanted.
     pub keeps_rollback_hooks: bool,
+    /// Whether test hooks are wanted.
+    pub keeps_tests: bool,
     /// The kinds that the CRDs seen so far define.
     defined: Vec<Rc<Resource>>,
     /// The groups and kinds whose CRDs have been looked for.
@@ -51,6 +53,8 @@ pub struct Resolved {
     pub unserved: Vec<(ObjectId, String)>,
     /// Documents whose kind an APIService in the input is yet to serve.
     pub postponed: Vec<Document>,
+    /// The test hooks, if they are wanted.
+    pub tests: Vec<Item>,
 }
 
 enum Kind {
@@ -99,6 +103,7 @@ impl<'a> Resolver<'a> {
             release: None,
             expects_new_kinds: false,
             keeps_rollback_hooks: false,
+            keeps_tests: false,
             defined: Vec::new(),
             gone: RefCell::default(),
         }
@@ -159,6 +164,14 @@ impl<'a> Resolver<'a> {
             let marks = self.marks_of(&document)?;
             for doubt in &marks.doubts {
                 self.session.events.warn(bad_mark(&document, doubt).message);
+            }
+            if self.keeps_tests && marks.hook.as_ref().is_some_and(|hook| hook.runs_at(Moment::Test)) {
+                match self.kind_of(&document).await? {
+                    Kind::Known(resource) => {
+                        resolved.tests.push(self.item(document.clone(), resource, marks.clone())?)
+                    }
+                    Kind::Unknown(error) => return Err(error),
+                }
             }
             if marks.ignored && !(self.keeps_rollback_hooks && marks::is_rollback_hook(&document.body)) {
                 passed_over.push(document);

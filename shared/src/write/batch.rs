@@ -40,6 +40,8 @@ pub struct Terms {
     pub prunes_later: bool,
     /// The run has pruned the objects' autoscalers, so that their replicas are ours again.
     pub takes_replicas: bool,
+    /// The objects are test hooks.
+    pub is_test: bool,
 }
 
 /// The Helm release whose fields become ours.

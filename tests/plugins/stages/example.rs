@@ -20,8 +20,11 @@ fn the_example_installs_on_an_empty_cluster_and_uninstalls_again() {
     assert_eq!(shop.get("deployment/catalog").at("status.readyReplicas"), 2);
     assert!(shop.has_ready_endpoint("frontend"));
     let dev = format!("--var-file {}", example.replace("stages.yaml", "dev.yaml"));
-assert_eq!(run("ordered-apply", &dev).assert_result("deployment/catalog", "configured").result("book/moby-dick"), None);
-run("wait-ready", "--timeout 0").assert_result("deployment/catalog", "ready");
+    assert_eq!(
+        run("ordered-apply", &dev).assert_result("deployment/catalog", "configured").result("book/moby-dick"),
+        None
+    );
+    run("wait-ready", "--timeout 0").assert_result("deployment/catalog", "ready");
 
     let removal = run("ordered-delete", "");
     removal.assert_result("book/moby-dick", "deleted").assert_result(home, "deleted").assert_never_printed("warning");

@@ -36,18 +36,20 @@ use kube::config::AuthInfo;
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use tokio::time::{Instant, sleep, timeout};
 
-pub use self::client::Client;
 use self::credentials::{Credential, Credentials};
 use self::error::Symptom;
-pub use self::error::TransportError;
 use self::flags::ConnectionFlags;
 use self::kubeconfig::text;
-pub use self::response::Response;
-pub use self::settings::kubeconfig_names;
 use self::settings::{Settings, Surroundings};
-pub use self::url::Url;
 use crate::model::api_error::TransportErrorKind;
 use crate::model::error::Fatal;
+
+pub use self::client::Client;
+pub use self::error::TransportError;
+pub use self::export::{forget_helms_overrides, private_file};
+pub use self::response::Response;
+pub use self::settings::kubeconfig_names;
+pub use self::url::Url;
 
 /// How often a request is sent again when a server that has not yet answered hangs up.
 const FIRST_RETRIES: u32 = 10;

@@ -6,8 +6,9 @@ use serde_json::Value;
 
 use super::{between, describe, service};
 use crate::diagnose::explanation::{Cause, Component, Explanation};
-use crate::diagnose::facts::Facts;
-use crate::model::api_error::awaits_controllers;
+use crate::diagnose::facts::{Facts, last_seen};
+use crate::model::api_error::gist;
+use crate::model::api_error::{awaits_controllers, is_denial, refuses_every_such_pod};
 use crate::model::json::Json;
 use crate::model::reason::Reason;
 
@@ -35,7 +36,14 @@ fn webhook_backend(message: &str, facts: &Facts) -> Explanation {
 pub(super) fn refusal(message: &str, maker: &Value, facts: &Facts) -> Explanation {
     let namespace = maker.namespace();
     let found = |reason: Reason, cause: String, next: String| {
-        Cause::new(reason, format!("Pods cannot be created: {cause}"), next).into()
+        let is_hopeless = refuses_every_such_pod(message) || is_denial(message);
+        let tried_at = is_hopeless
+            .then(|| last_seen(facts.warning(maker, |event| event.text("reason") == "FailedCreate")?))
+            .flatten();
+        Cause::new(reason, format!("Pods cannot be created: {cause}"), next)
+            .hopeless_if(is_hopeless)
+            .tried_at(tried_at)
+            .into()
     };
     let webhooks = || "kubectl get validatingwebhookconfigurations,mutatingwebhookconfigurations".to_owned();
     if awaits_controllers(message) {
@@ -63,11 +71,7 @@ pub(super) fn refusal(message: &str, maker: &Value, facts: &Facts) -> Explanatio
     } else if let Some(denial) = between(message, "admission webhook ", "\n") {
         found(Reason::WebhookDenied, format!("the webhook {denial}"), webhooks())
     } else {
-        let gist = ["is forbidden: ", "is invalid: "]
-            .iter()
-            .find_map(|start| between(message, start, "\n"))
-            .unwrap_or(message);
-        found(Reason::FailedCreate, gist.into(), describe(&maker.text("kind").to_lowercase(), maker))
+        found(Reason::FailedCreate, gist(message).into(), describe(&maker.text("kind").to_lowercase(), maker))
     }
 }
 

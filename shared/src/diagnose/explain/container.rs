@@ -5,9 +5,10 @@ use std::time::Duration;
 use serde_json::Value;
 
 use super::{SETTLING, between, created, describe, image, kubelet};
+use crate::cluster::log::LogSource;
 use crate::diagnose::Round;
 use crate::diagnose::explanation::Cause;
-use crate::diagnose::facts::{Facts, Query};
+use crate::diagnose::facts::{Facts, Query, last_seen};
 use crate::model::json::Json;
 use crate::model::reason::Reason;
 use crate::model::references::{self, Usage};
@@ -19,9 +20,7 @@ struct Container<'a> {
     is_init: bool,
 }
 
-pub(super) fn statuses(pod: &Value) -> impl Iterator<Item = &Value> {
-    pod.items("status.initContainerStatuses").iter().chain(pod.items("status.containerStatuses"))
-}
+pub(super) use crate::model::workload::container_statuses as statuses;
 
 fn containers(pod: &Value) -> impl Iterator<Item = Container<'_>> {
     let of = move |list: &'static str, is_init: bool| pod.items(list).iter().map(move |spec| (spec, is_init));
@@ -71,8 +70,15 @@ pub(super) fn disrupted(reason: &str, message: &str, next: String) -> Cause {
 }
 
 /// A kubelet's complaint about a Secret or ConfigMap, in the same words for a variable and for a volume.
-pub(super) fn missing_reference(complaint: &str, pod: &Value) -> Option<Cause> {
+pub(super) fn missing_reference(complaint: &str, pod: &Value, facts: &Facts) -> Option<Cause> {
     let namespace = pod.namespace();
+    // The complaint stands until the kubelet's next try, which can be two minutes away.
+    let mended = |kind: &'static str, name: &str, key: Option<&str>| {
+        let live = facts.get(kind, namespace, name).objects().first()?;
+        let message = format!("the {kind} {name} has what the Pods need now, and the kubelet will try again");
+        let has_key = key.is_none_or(|key| ["data", "binaryData"].iter().any(|field| !live[field][key].is_null()));
+        has_key.then(|| Cause::new(Reason::ContainerCreating, message, describe("pod", pod)))
+    };
     let kinds = [("Secret", "secret", Reason::SecretNotFound), ("ConfigMap", "config", Reason::ConfigMapNotFound)];
     kinds.into_iter().find_map(|(kind, short, reason)| {
         let word = kind.to_lowercase();
@@ -80,7 +86,8 @@ pub(super) fn missing_reference(complaint: &str, pod: &Value) -> Option<Cause> {
             between(complaint, &format!("{word} \""), "\"").filter(|_| complaint.ends_with("\" not found"))
         {
             let message = format!("Pods need the {kind} {name}, which does not exist in namespace {namespace}");
-            return Some(Cause::new(reason, message, format!("kubectl get {word}s -n {namespace}")));
+            return mended(kind, name, None)
+                .or_else(|| Some(Cause::new(reason, message, format!("kubectl get {word}s -n {namespace}"))));
         }
         let (key, name) = match between(complaint, &format!("non-existent {short} key: "), "\n") {
             Some(key) => (key, mounted_with_key(pod, kind, key)?),
@@ -91,7 +98,8 @@ pub(super) fn missing_reference(complaint: &str, pod: &Value) -> Option<Cause> {
         };
         let message =
             format!("Pods need the key {key}, which the {kind} {name} in namespace {namespace} does not have");
-        Some(Cause::new(Reason::KeyNotFound, message, format!("kubectl describe {word} {name} -n {namespace}")))
+        let next = format!("kubectl describe {word} {name} -n {namespace}");
+        mended(kind, &name, Some(key)).or_else(|| Some(Cause::new(Reason::KeyNotFound, message, next)))
     })
 }
 
@@ -119,7 +127,10 @@ impl<'a> Container<'a> {
             [self.pod.namespace(), self.pod.name(), self.spec.text("name")].map(str::to_owned);
         let next =
             format!("kubectl logs {pod} -c {container} -n {namespace}{}", if previous { " --previous" } else { "" });
-        Cause { log: Some(Query::Log { namespace, pod, container, previous }), ..Cause::new(reason, message, next) }
+        Cause {
+            log: Some(Query::Log(LogSource { namespace, pod, container, previous })),
+            ..Cause::new(reason, message, next)
+        }
     }
 
     fn warning(&self, facts: &'a Facts, wanted: impl Fn(&Value) -> bool) -> Option<&'a str> {
@@ -154,7 +165,9 @@ impl<'a> Container<'a> {
         let is_backing_off = status.text("state.waiting.reason") == "CrashLoopBackOff";
         let end = if has_just_crashed { "state.terminated" } else { "lastState.terminated" };
         let is_looping = is_backing_off || has_just_crashed || is_between_crashes;
-        is_looping.then(|| self.ending(end, Reason::CrashLoopBackOff, "keeps crashing", facts).hopeless_if(true))
+        is_looping.then(|| {
+            self.ending(end, Reason::CrashLoopBackOff, "keeps crashing", facts).hopeless_if(!self.has_retries())
+        })
     }
 
     fn ending(&self, path: &str, reason: Reason, verb: &str, facts: &Facts) -> Cause {
@@ -176,7 +189,14 @@ impl<'a> Container<'a> {
             },
         };
         let is_out_of_memory = reason == Reason::OOMKilled;
-        self.with_log(reason, format!("{title} {how}"), path.starts_with("lastState")).hopeless_if(is_out_of_memory)
+        self.with_log(reason, format!("{title} {how}"), path.starts_with("lastState"))
+            .hopeless_if(is_out_of_memory && !self.has_retries())
+            .tried_at(end.time("startedAt"))
+    }
+
+    /// A Job's author has said how often it may fail, and its controller gives the verdict.
+    fn has_retries(&self) -> bool {
+        self.pod.controller().is_some_and(|owner| owner.text("kind") == "Job")
     }
 
     fn cannot_start(&self, facts: &Facts) -> Option<Cause> {
@@ -191,7 +211,7 @@ impl<'a> Container<'a> {
                 format!("the image {image} is not on the node, and its pull policy is Never"),
             ),
             _ => {
-                if let Some(cause) = missing_reference(complaint, self.pod) {
+                if let Some(cause) = missing_reference(complaint, self.pod, facts) {
                     return Some(cause);
                 }
                 // Some reasons are spelt out on the Pod, and not on its containers.
@@ -201,7 +221,12 @@ impl<'a> Container<'a> {
             }
         };
         let passes = matches!(state, "RegistryUnavailable" | "ContainerStatusUnknown") || kubelet::passes(complaint);
-        Some(Cause::new(reason, message, describe("pod", self.pod)).hopeless_if(!passes))
+        let tried_at = facts.warning(self.pod, |event| event.text("reason") != "BackOff").and_then(last_seen);
+        Some(
+            Cause::new(reason, message, describe("pod", self.pod))
+                .hopeless_if(!passes)
+                .tried_at(tried_at.max(created(self.pod))),
+        )
     }
 
     fn not_ready(&self, facts: &Facts) -> Option<Cause> {

@@ -2,12 +2,13 @@
 
 use serde_json::Value;
 
-use super::{created, describe, kubelet};
+use super::{SLOW_WORK, between, created, describe, kubelet};
 use crate::diagnose::explanation::Cause;
 use crate::diagnose::facts::{Facts, last_seen};
 use crate::diagnose::objects::failed_pull;
 use crate::model::json::Json;
 use crate::model::reason::Reason;
+use crate::model::workload::container_statuses;
 
 /// `complaint` is the message of the container's waiting state.
 pub(super) fn failed(image: &str, complaint: &str, pod: &Value, facts: &Facts) -> Cause {
@@ -37,5 +38,28 @@ pub(super) fn failed(image: &str, complaint: &str, pod: &Value, facts: &Facts) -
     let gist = first.or(error).and_then(|error| Some(format!(": {}", error.rsplit("\": ").next()?)));
     let outlook = if passes { "; the kubelet will try again" } else { "" };
     let message = format!("the image {image} cannot be pulled{}{outlook}", gist.unwrap_or_default());
-    Cause::new(Reason::ImagePullBackOff, message, describe("pod", pod)).hopeless_if(is_known && !passes)
+    Cause::new(Reason::ImagePullBackOff, message, describe("pod", pod))
+        .hopeless_if(is_known && !passes)
+        .tried_at(facts.warning(pod, is_meant).and_then(last_seen).max(created(pod)))
+}
+
+/// A pull that the kubelet has begun and not finished.
+pub(super) fn slow(pod: &Value, facts: &Facts) -> Option<Cause> {
+    let is_creating =
+        |status: &Value| matches!(status.text("state.waiting.reason"), "ContainerCreating" | "PodInitializing");
+    if !container_statuses(pod).any(is_creating) || !facts.has_lasted(created(pod), SLOW_WORK) {
+        return None;
+    }
+    let about = |fields: &'static str| {
+        let events = facts.events(pod.namespace(), fields).indexed().about("Pod", pod.name());
+        events.filter(|event| event.text("involvedObject.uid") == pod.uid())
+    };
+    let image = |event: &'_ Value| between(event.text("message"), "\"", "\"").map(str::to_owned);
+    let pulled = Vec::from_iter(about("reason=Pulled").filter_map(image));
+    let pulling = about("reason=Pulling").filter_map(image).find(|image| !pulled.contains(image))?;
+    Some(Cause::new(
+        Reason::ContainerCreating,
+        format!("the image {pulling} is still being pulled"),
+        describe("pod", pod),
+    ))
 }

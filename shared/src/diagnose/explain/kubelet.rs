@@ -6,7 +6,7 @@ use crate::model::json::Json;
 use crate::model::ownership;
 
 /// Signs of a busy node, network or registry. The kubelet tries again, and that usually works.
-const PASSING: [&str; 20] = [
+const PASSING: [&str; 25] = [
     "pull qps exceeded",
     "toomanyrequests",
     "too many requests",
@@ -22,6 +22,11 @@ const PASSING: [&str; 20] = [
     "deadline exceeded",
     "context canceled",
     "connection reset",
+    "connection refused",
+    "no route to host",
+    "network is unreachable",
+    "server misbehaving",
+    "temporary failure in name resolution",
     "unexpected eof",
     "failed to reserve container name",
     "name is reserved",

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::{SETTLING, SLOW_WORK, claim, container, created, describe, kubelet};
+use super::{SETTLING, SLOW_WORK, claim, container, created, describe, image, kubelet};
 use crate::diagnose::explanation::{Cause, Component, Explanation};
 use crate::diagnose::facts::{Facts, Query};
 use crate::model::json::Json;
@@ -22,7 +22,11 @@ pub(super) fn explain(pod: &Value, facts: &Facts) -> Explanation {
     }
     // A node that is not ready leaves its Pods' status as it was.
     let cause = on_its_node(pod, facts).or_else(|| container::explain(pod, facts));
-    cause.or_else(|| not_started(pod, facts)).or_else(|| closed_gate(pod, facts)).into()
+    cause
+        .or_else(|| not_started(pod, facts))
+        .or_else(|| image::slow(pod, facts))
+        .or_else(|| closed_gate(pod, facts))
+        .into()
 }
 
 pub(super) fn on_its_node(pod: &Value, facts: &Facts) -> Option<Cause> {
@@ -90,7 +94,7 @@ fn not_started(pod: &Value, facts: &Facts) -> Option<Cause> {
     let warnings = facts.warnings(pod.namespace());
     if let Some(event) = facts.warning(pod, is_telling).filter(|_| !is_set_up) {
         let text = event.text("message");
-        return container::missing_reference(text, pod).or_else(|| {
+        return container::missing_reference(text, pod, facts).or_else(|| {
             let reason = Reason::quoted(event.text("reason"));
             // A sandbox has a new ID at each attempt.
             let gist = text.rsplit("\": ").next().filter(|_| reason == Reason::FailedCreatePodSandBox).unwrap_or(text);

@@ -70,7 +70,7 @@ pub(super) fn explain(
     );
     let next = format!("kubectl get events -n {} --field-selector reason={}", workload.namespace(), latest.reason);
     let cause = Cause::new(Reason::quoted(latest.reason), message, next);
-    is_telling.then(|| cause.hopeless_if(count >= PATTERN && !may_pass))
+    is_telling.then(|| cause.hopeless_if(count >= PATTERN && !may_pass).tried_at(latest.at))
 }
 
 fn of_failed_pod(pod: &Value) -> Option<Loss<'_>> {

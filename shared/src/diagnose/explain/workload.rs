@@ -11,7 +11,7 @@ use crate::diagnose::facts::{Facts, last_seen};
 use crate::model::json::Json;
 use crate::model::object::ObjectId;
 use crate::model::reason::Reason;
-use crate::model::workload::has_finished;
+use crate::model::workload::{has_finished, last_written};
 use crate::rules::readiness::{self, Readiness, Rules};
 
 /// The best explanation among those that are not ready, if any are not.
@@ -162,8 +162,7 @@ fn failure_condition(workload: &Value) -> Option<&str> {
 
 /// When its spec was last written.
 fn changed(workload: &Value) -> Option<jiff::Timestamp> {
-    let writes = workload.items("metadata.managedFields").iter().filter(|entry| entry.has("fieldsV1.f:spec"));
-    writes.filter_map(|entry| entry.time("time")).max().or(created(workload))
+    last_written(workload, false).or(created(workload))
 }
 
 /// A refusal that neither a change nor a new Pod has overtaken.
@@ -217,7 +216,7 @@ fn stuck_pod(workload: &Value, facts: &Facts) -> Option<Cause> {
         denial(message)
     );
     let cause = Cause::new(Reason::FailedUpdate, words, format!("kubectl delete pod {name} -n {namespace}"));
-    Some(cause.hopeless_if(message.contains("is invalid: ")))
+    Some(cause.hopeless_if(message.contains("is invalid: ")).tried_at(last_seen(event)))
 }
 
 fn last_failure(job: &Value, pods: &[&Value], facts: &Facts) -> Explanation {

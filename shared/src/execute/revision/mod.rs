@@ -18,7 +18,7 @@ use crate::inventory::history::{self, Ending, Fault, History, Revision, Snapshot
 use crate::inventory::set::Set;
 use crate::model::error::Fatal;
 use crate::model::item::{Item, Role};
-use crate::model::marks::is_rollback_hook;
+use crate::model::marks::{is_rollback_hook, is_test_hook};
 use crate::model::object::ObjectId;
 use crate::model::stop::Cause;
 use crate::plan::{ApplySettings, Change, Log, Phase, Plan, Record, Steps, Work};
@@ -119,14 +119,21 @@ impl Goal {
     pub fn of_input(stages: &[Stage], home: &str) -> Self {
         let mut snapshot = Snapshot::default();
         for stage in stages {
-            let hooks = stage.documents().iter().filter(|document| is_rollback_hook(&document.body));
-            let rollback_hooks = hooks.map(|document| Rc::new(document.body.clone())).collect();
+            let hooks = |is_wanted: fn(&Value) -> bool| {
+                stage
+                    .documents()
+                    .iter()
+                    .filter(|document| is_wanted(&document.body))
+                    .map(|document| Rc::new(document.body.clone()))
+                    .collect()
+            };
             snapshot.stages.push(StoredStage {
                 name: stage.name.clone(),
                 needs: stage.needs.clone(),
                 keep: stage.keep,
                 manifests: Vec::new(),
-                rollback_hooks,
+                rollback_hooks: hooks(is_rollback_hook),
+                test_hooks: hooks(is_test_hook),
                 release: if let Content::Chart(chart) = &stage.content { Some(chart.release_id(home)) } else { None },
             });
         }

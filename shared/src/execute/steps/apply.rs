@@ -1,6 +1,5 @@
 //! The apply step: wait until the way is clear, write, and deal with what the server says.
 
-use crate::plan::Write;
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -20,7 +19,7 @@ use crate::model::item::Role;
 use crate::model::json::Json;
 use crate::model::ownership;
 use crate::model::reason::Reason;
-use crate::plan::{Action, Proof};
+use crate::plan::{Action, Proof, Write};
 use crate::write::replacement::{grounds_for_change, grounds_to_replace};
 use crate::write::{Refusal, Writer, Written, warning_of_helm};
 
@@ -136,6 +135,7 @@ pub async fn record_write(
     turn.target().note_written();
     if outcome != Outcome::Unchanged {
         turn.phase.is_plan_dated.set(true);
+        turn.session.changed_at.set(Some(turn.session.api.clock.now()));
     }
     if item.has_generated_name() {
         turn.store.adopt(&item.resource, &turn.id(), after.clone());

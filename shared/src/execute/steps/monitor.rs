@@ -12,7 +12,7 @@ use tokio::sync::Mutex;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::driver::Open;
-use super::{PhaseRun, held_back};
+use super::{PhaseRun, Turn, held_back};
 use crate::diagnose::{Diagnoser, Diagnosis, Goal, Round, Subject, Workloads};
 use crate::model::error::Why;
 use crate::model::event::{Event, Finding};
@@ -22,6 +22,8 @@ use crate::model::object::ObjectId;
 use crate::model::pace::give_way;
 use crate::model::reason::Reason;
 use crate::model::stop::Cause;
+use crate::model::workload::template;
+use crate::plan::Write;
 use crate::rules::order::Step;
 
 /// How often progress is noted, which takes no request.
@@ -50,8 +52,21 @@ pub(super) struct Monitor<'a> {
     diagnoser: Mutex<Diagnoser>,
     progress: RefCell<BTreeMap<usize, Progress>>,
     findings: RefCell<HashMap<ObjectId, Finding>>,
+    /// How each Job's containers last failed. Its controller may delete the Pods as it gives up.
+    last_failures: RefCell<HashMap<ObjectId, Finding>>,
     /// When the look that brought the findings began, if it got all its answers.
     looked_at: Cell<Option<Instant>>,
+}
+
+fn is_containers_failure(finding: &Finding) -> bool {
+    matches!(finding.why.reason, Reason::CrashLoopBackOff | Reason::OOMKilled | Reason::PodFailed)
+}
+
+/// Whether the run has given an object new Pods, so that whatever is wrong with them is about the run.
+fn has_new_pods(turn: Turn<'_>) -> bool {
+    let super::progress::Progress::Applied(Write { before, after, .. }) = turn.progress() else { return false };
+    let id = &turn.item.id;
+    before.is_none_or(|before| before.uid() != after.uid() || template(id, &before) != template(id, &after))
 }
 
 impl<'a> Monitor<'a> {
@@ -63,6 +78,7 @@ impl<'a> Monitor<'a> {
             diagnoser: Mutex::new(diagnoser),
             progress: RefCell::default(),
             findings: RefCell::default(),
+            last_failures: RefCell::default(),
             looked_at: Cell::default(),
         }
     }
@@ -96,6 +112,9 @@ impl<'a> Monitor<'a> {
             if is_complete {
                 known.clear();
             }
+            self.last_failures
+                .borrow_mut()
+                .extend(findings.iter().filter(|(id, finding)| id.is_job() && is_containers_failure(finding)).cloned());
             known.extend(findings);
             if session.settings.waiting.fail_fast {
                 let awaited = steps.into_iter().zip(&subjects).filter(|(_, subject)| subject.goal == Goal::Ready);
@@ -136,7 +155,16 @@ impl<'a> Monitor<'a> {
         };
         let Diagnosis { findings, is_complete, .. } =
             self.diagnoser.lock().await.diagnose(&subjects, Round::Last, budget).await;
-        findings.into_iter().chain(known.into_iter().filter(|_| !is_complete)).collect()
+        let mut all: HashMap<_, _> = findings.into_iter().chain(known.into_iter().filter(|_| !is_complete)).collect();
+        for (id, earlier) in self.last_failures.take() {
+            if let Some(finding) = all
+                .get_mut(&id)
+                .filter(|finding| subjects.iter().any(|subject| subject.id == id && subject.why == finding.why))
+            {
+                (finding.why, finding.logs) = (earlier.why, earlier.logs);
+            }
+        }
+        all
     }
 
     /// Only after a stall, since something else may be about to make what is lacking.
@@ -232,6 +260,7 @@ impl<'a> Monitor<'a> {
             goal,
             why,
             stalled: self.progress.borrow().get(&step).map(|progress| progress.at.elapsed()).unwrap_or_default(),
+            repaired_at: run.session.changed_at.get().filter(|_| !has_new_pods(run.turn(at))),
             dependents,
             workloads,
         }

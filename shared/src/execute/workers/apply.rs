@@ -8,14 +8,14 @@ use crate::execute::{self, Execution, Worker, takeover};
 use crate::model::error::Fatal;
 use crate::plan::prune::Pruning;
 use crate::plan::review::{Review, hold_to};
-use crate::plan::{Deferred, InventoryWork, Planner, Steps, Work};
+use crate::plan::{Deferred, InventoryWork, Late, Planner, Steps, Work};
 use crate::removal::Readings;
 
 pub struct Applier<'a> {
     pub planner: &'a Planner<'a>,
     pub recorder: Option<&'a Recorder<'a>>,
     /// What has been left for after the last stage.
-    closing: RefCell<Vec<Work>>,
+    closing: RefCell<Vec<(Late, Work)>>,
 }
 
 impl Worker for Applier<'_> {
@@ -23,14 +23,21 @@ impl Worker for Applier<'_> {
         let session = execution.session;
         match (work, self.recorder) {
             (Work::Steps(steps), _) => self.write(execution, stage, &steps, &execution.readings()).await,
-            // An object may have moved to a stage of which nothing is known yet.
-            (work @ Work::Prune(_), _) if stage.is_some() && !self.planner.listing.borrow().is_complete() => {
-                self.closing.borrow_mut().push(work);
+            // An object may have moved to a stage of which nothing is known yet, and the checks come before any prune.
+            (work @ Work::Prune(_), _)
+                if stage.is_some()
+                    && (!self.planner.listing.borrow().is_complete() || self.planner.settings.has_checks()) =>
+            {
+                self.closing.borrow_mut().push((Late::Removals, work));
                 Ok(())
             }
             (Work::Prune(pruning), _) => Box::pin(self.prune(execution, stage, *pruning)).await,
             (Work::Deferred(deferred), _) => Box::pin(self.deferred(execution, *deferred)).await,
-            (Work::Closing, _) => self.in_turn(execution, None, self.closing.take()).await,
+            (Work::Closing(turn), _) => {
+                let due =
+                    self.closing.borrow_mut().extract_if(.., |(late, _)| *late == turn).map(|(_, work)| work).collect();
+                self.in_turn(execution, None, due).await
+            }
             (Work::Inventory(InventoryWork::Lock { has_made_namespace }), Some(Recorder { set, .. })) => {
                 session.attempt(set.acquire(session, true)).await?;
                 if has_made_namespace {

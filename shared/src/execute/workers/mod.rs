@@ -38,6 +38,11 @@ impl Worker for Changer {
                 execution.session.attempt(dismiss(execution, &adopted)).await
             }
             Work::Release(work) => releases::work(execution, stage, *work).await,
+            Work::Stability => {
+                execution.await_stable().await;
+                Ok(())
+            }
+            Work::Command(line) => execution.run_command(&line).await,
             Work::Verify => execution.verify(Standard::Exit).await.map(drop),
             _ => unreachable!("a command's plans hold only what its worker does"),
         }

@@ -53,6 +53,7 @@ impl Worker for Previewer {
             Work::Inventory(InventoryWork::Share(shared)) => {
                 shared.iter().for_each(|(item, why)| report(session, item, Outcome::Kept, Some(why.clone())));
             }
+            Work::Command(line) => events.note(format!("would verify: {line}")),
             Work::Inventory(InventoryWork::Retire(takeover)) => {
                 events.note(format!("would back up and remove the records of the Helm release {}", takeover.name));
             }

@@ -41,6 +41,8 @@ pub struct StoredStage {
     /// As they were sent.
     pub manifests: Vec<Rc<Value>>,
     pub rollback_hooks: Vec<Rc<Value>>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub test_hooks: Vec<Rc<Value>>,
     /// For a chart. Its manifests are in Helm's record.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub release: Option<ObjectId>,
@@ -99,7 +101,11 @@ impl Snapshot {
     }
 
     pub fn move_into(&mut self, home: &str, former_home: &str) {
-        for list in self.stages.iter_mut().flat_map(|stage| [&mut stage.manifests, &mut stage.rollback_hooks]) {
+        for list in self
+            .stages
+            .iter_mut()
+            .flat_map(|stage| [&mut stage.manifests, &mut stage.rollback_hooks, &mut stage.test_hooks])
+        {
             list.retain(|manifest| {
                 ["", former_home].contains(&manifest.namespace())
                     && (is_hook(manifest) || !manifest.namespace().is_empty())
@@ -136,6 +142,7 @@ impl Snapshot {
                 stage.manifests.extract_if(.., |manifest| is_foreign(manifest)).map(|manifest| Self::id_of(&manifest)),
             );
             stage.rollback_hooks.retain(|hook| !is_foreign(hook));
+            stage.test_hooks.retain(|hook| !is_foreign(hook));
         }
     }
 }

@@ -109,9 +109,35 @@ const IMMUTABLE_TO_A_WEBHOOK: [&str; 6] = [
 const DENIAL: &str = "denied the request";
 const POLICY_DENIAL: &str = "denied request";
 
+const POD_SECURITY: &str = "violates PodSecurity";
+
+/// The first line of a refusal, without the name of the refused object.
+pub fn gist(message: &str) -> &str {
+    let rest = ["is forbidden: ", "is invalid: "].iter().find_map(|start| message.split_once(start));
+    rest.map_or(message, |(_, rest)| rest).lines().next().unwrap_or_default()
+}
+
 /// A refusal that lasts only until the controller manager has set up a namespace or a quota.
 pub fn awaits_controllers(message: &str) -> bool {
     message.contains("serviceaccount \"default\" not found") || message.contains("status unknown for quota")
+}
+
+/// A webhook or an admission policy said no.
+pub fn is_denial(message: &str) -> bool {
+    message.contains(DENIAL) || message.contains("ValidatingAdmissionPolicy")
+}
+
+/// Pod Security, a LimitRange or a quota's demand for limits refuses a Pod, whoever asks and however full the namespace is.
+pub fn refuses_every_such_pod(message: &str) -> bool {
+    let wordings = [
+        POD_SECURITY,
+        "usage per Container is",
+        "usage per Pod is",
+        "max limit to request ratio per",
+        ": must specify ",
+        ".resources.requests: Invalid value",
+    ];
+    !is_denial(message) && wordings.iter().any(|words| message.contains(words))
 }
 
 impl Cause {
@@ -184,6 +210,15 @@ impl ApiError {
         self.code == 404 && self.reason == "NotFound" && self.subject_type.is_some() && self.says("not found")
     }
 
+    /// The message without the name of the refused object.
+    pub fn gist(&self) -> &str {
+        gist(&self.message)
+    }
+
+    pub fn violates_pod_security(&self) -> bool {
+        self.says(POD_SECURITY)
+    }
+
     pub fn is_forbidden(&self) -> bool {
         self.code == 403
     }
@@ -196,9 +231,9 @@ impl ApiError {
         self.code >= 500 && (self.says("failed calling webhook") || self.says("conversion webhook"))
     }
 
-    /// A webhook or an admission policy said no.
+    /// See [`is_denial`].
     pub fn is_denial(&self) -> bool {
-        self.says(DENIAL) || self.says("ValidatingAdmissionPolicy")
+        is_denial(&self.message)
     }
 
     /// The server's own validation, or a CRD's, refused the object.

@@ -4,8 +4,8 @@ use serde_json::Value;
 
 use crate::model::json::Json;
 
-/// The first that a status or a condition has counts.
-const NAMES: [&str; 9] = [
+/// The first that a status or a condition has counts, in any letter case and with or without `_` between its words.
+const NAMES: [&str; 13] = [
     "observedGeneration",
     "lastObservedGeneration",
     "reconciledGeneration",
@@ -15,6 +15,10 @@ const NAMES: [&str; 9] = [
     "syncedGeneration",
     "lastSyncedGeneration",
     "processedGeneration",
+    "lastProcessedGeneration",
+    "observedSpecGeneration",
+    "handledGeneration",
+    "lastHandledGeneration",
 ];
 
 /// Conditions that speak for the whole object, in order of authority.
@@ -23,7 +27,30 @@ pub const SUMMARIES: [&str; 8] =
 
 /// The generation that a status or a condition names. Text that is no number, such as a hash, names none.
 pub fn observed(report: &Value) -> Option<i64> {
-    NAMES.iter().find_map(|name| report[name].as_i64().or_else(|| report[name].as_str()?.parse().ok()))
+    let fields = || report.as_object().into_iter().flatten().filter(|(key, _)| key.len() > "generation".len());
+    let is_called = |key: &str, name: &str| {
+        key.chars()
+            .filter(|letter| !matches!(letter, '_' | '-'))
+            .map(|letter| letter.to_ascii_lowercase())
+            .eq(name.chars().map(|letter| letter.to_ascii_lowercase()))
+    };
+    let number = |value: &Value| value.as_i64().or_else(|| value.as_str()?.parse().ok());
+    let named = NAMES.iter().find_map(|name| number(fields().find(|(key, _)| is_called(key, name))?.1));
+    named.or_else(|| last_synced(report))
+}
+
+/// External Secrets writes `GENERATION-HASH`, and only after a success. A failure is about the latest generation.
+fn last_synced(status: &Value) -> Option<i64> {
+    let has_failed = status
+        .items("conditions")
+        .iter()
+        .any(|condition| condition["type"] == "Ready" && condition["status"] == "False");
+    status["syncedResourceVersion"].as_str().filter(|_| !has_failed)?.split_once('-')?.0.parse().ok()
+}
+
+/// Whether an object's status says anywhere which generation it is about.
+pub fn is_named(object: &Value) -> bool {
+    object.items("status.conditions").iter().chain([&object["status"]]).any(|report| observed(report).is_some())
 }
 
 /// Whether a status or a condition of `object` names an older generation.

@@ -17,6 +17,8 @@ pub enum Moment {
     PostDelete,
     PreRollback,
     PostRollback,
+    /// Only with `--test`.
+    Test,
 }
 
 impl Moment {
@@ -37,9 +39,13 @@ pub fn is_rollback_hook(object: &Value) -> bool {
     hook_of(object).is_some_and(|hook| hook.moments.iter().any(Moment::is_rollback))
 }
 
+pub fn is_test_hook(object: &Value) -> bool {
+    hook_of(object).is_some_and(|hook| hook.runs_at(Moment::Test))
+}
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Hook {
-    /// Empty for one that we never run, such as a test.
+    /// Empty for one that we never run.
     pub moments: Vec<Moment>,
     pub is_helm: bool,
     pub delete_before_creation: bool,
@@ -59,8 +65,8 @@ const HELM_MOMENTS: &[(&str, &[Moment])] = &[
     ("post-delete", &[Moment::PostDelete]),
     ("pre-rollback", &[Moment::PreRollback]),
     ("post-rollback", &[Moment::PostRollback]),
-    ("test", &[]),
-    ("test-success", &[]),
+    ("test", &[Moment::Test]),
+    ("test-success", &[Moment::Test]),
     ("test-failure", &[]),
 ];
 

@@ -5,16 +5,17 @@ mod keep;
 mod order;
 mod versioned;
 
-use super::object::CRD_KIND;
 use serde_json::{Map, Value, json};
 
-pub use self::hook::{Hook, Moment, is_hook, is_rollback_hook};
-pub use self::keep::Keep;
-pub use self::order::{ChangeRule, Operation};
-pub use self::versioned::{VERSIONED, Versioned, explicit_references, split_version, version_name};
+use super::object::CRD_KIND;
 use crate::model::condition::Condition;
 use crate::model::json::Json;
 use crate::model::object::ObjectId;
+
+pub use self::hook::{Hook, Moment, is_hook, is_rollback_hook, is_test_hook};
+pub use self::keep::Keep;
+pub use self::order::{ChangeRule, Operation};
+pub use self::versioned::{VERSIONED, Versioned, explicit_references, split_version, version_name};
 
 const WAVE: &str = "kubectl-lifecycle/wave";
 const RECREATE: &str = "kubectl-lifecycle/recreate";
@@ -167,7 +168,9 @@ impl Marks {
                 || mark(object, "kapp.k14s.io/noop").is_some()
                 || suspended == Some(true)
                 || flux_apply == Some(2)
-                || hook.as_ref().is_some_and(|hook| hook.moments.iter().all(Moment::is_rollback)),
+                || hook.as_ref().is_some_and(|hook| {
+                    hook.moments.iter().all(|moment| moment.is_rollback() || *moment == Moment::Test)
+                }),
             hook,
             create_only: create_only || is_frozen || flux_apply == Some(1),
             recreate,

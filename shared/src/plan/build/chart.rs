@@ -13,7 +13,7 @@ use crate::model::marks::{CHART, Keep, Marks};
 use crate::model::object::ObjectId;
 use crate::plan::prune::{Pruning, Whose};
 use crate::plan::release::{ReleaseWork, Revising, is_still_its};
-use crate::plan::{Action, InventoryWork, Plan, Steps, Work};
+use crate::plan::{Action, InventoryWork, Late, Plan, Steps, Work};
 use crate::rules::crds;
 use crate::source::desired::{DesiredStage, Objects};
 use crate::write::{Tenure, Terms};
@@ -163,6 +163,7 @@ impl ChartBuilder<'_, '_> {
         let wait = self.wait || chart.options.wait || !formers.is_empty() || !late_hooks.is_empty();
 
         let [before, after] = rendered.moments();
+        super::add_tests(plan, &resolved.tests, self.builder.terms.for_release())?;
         let mut items = resolved.items;
         self.builder.prepare(&mut items, self.stage);
         hooks::select(&mut items, before, late_hooks.is_empty().then_some(after));
@@ -193,7 +194,9 @@ impl ChartBuilder<'_, '_> {
             .filter(is_leaving)
             .filter_map(|item| Some(item.as_live(facts.live(&item.id)?.clone())));
         let leaving = Vec::from_iter(leaving);
-        plan.closing.extend((!leaving.is_empty()).then_some(Work::Inventory(InventoryWork::Dismiss(leaving))));
+        plan.closing.extend(
+            (!leaving.is_empty()).then_some((Late::Removals, Work::Inventory(InventoryWork::Dismiss(leaving)))),
+        );
 
         let has_late_hooks = steps.revision.is_some() && !late_hooks.is_empty();
         plan.push(label, Work::Steps(Box::new(steps)));
@@ -201,6 +204,10 @@ impl ChartBuilder<'_, '_> {
             let objects = Objects::LateHooks(rendered.id().clone(), after, late_hooks);
             let rest = self.builder.rest(DesiredStage { objects, ..self.stage.clone() }, true);
             self.builder.defer(plan, rest, None, &mut Earlier::default());
+        }
+        // The stages that need it are held up only if something depends on the verdict now.
+        if !self.stage.label.is_needed || chart.options.rollback_on_failure || !formers.is_empty() {
+            plan.push(label, Work::Stability);
         }
         plan.push_release(label, ReleaseWork::Conclude(rendered));
         if !formers.is_empty() {

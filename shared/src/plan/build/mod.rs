@@ -20,7 +20,7 @@ pub use self::hooks::tell_installs_apart;
 pub use self::needs::namespace as implicit_namespace;
 use super::facts::Facts;
 use super::listing::Listing;
-use super::{ApplySettings, Deferred, InventoryWork, Phase, Plan, Prune, Steps, When, Work};
+use super::{ApplySettings, Deferred, InventoryWork, Late, Phase, Plan, Proof, Prune, Steps, When, Work};
 use crate::model::error::Fatal;
 use crate::model::item::{Item, Role};
 use crate::model::json::Json;
@@ -65,10 +65,12 @@ impl Builder<'_> {
         }
         let needed = BTreeSet::from_iter(drafts.iter().flat_map(|draft| draft.stage().label.after.iter().copied()));
         let mut added: Vec<(Label, Earlier)> = Vec::new();
-        for draft in drafts {
-            let label = draft.stage().label.clone();
+        for mut draft in drafts {
+            let label = draft.label_mut();
+            label.is_needed |= needed.contains(&label.index);
+            let label = label.clone();
             let (mut stage, mut before) = (Plan::default(), earlier.followed_by(&label, &added));
-            let wait = self.wait || needed.contains(&label.index);
+            let wait = self.wait || label.is_needed;
             self.add_or_defer(&mut stage, draft, wait, &mut before)
                 .map_err(|fatal| in_stage(label.name.as_deref(), fatal))?;
             plan.add_stage(&label, stage);
@@ -81,7 +83,7 @@ impl Builder<'_> {
             let alike = postponed.extract_if(.., |item| item.release == first.release).collect();
             let mut steps = self.steps(alike, self.wait, self.terms_of(&first), &earlier)?;
             steps.notes.push("applying the workloads that came before their configuration once more".into());
-            plan.closing.insert(0, Work::Steps(Box::new(steps)));
+            plan.closing.push((Late::Writes, Work::Steps(Box::new(steps))));
         }
         if self.terms.lifecycle == Lifecycle::Rollback {
             restarts::add(&mut plan, self.facts, self.wait)?;
@@ -190,7 +192,8 @@ impl Builder<'_> {
         wait: bool,
         earlier: &mut Earlier,
     ) -> Result<(), Fatal> {
-        let Resolved { mut items, bystanders, postponed, .. } = resolved;
+        let Resolved { mut items, bystanders, postponed, tests, .. } = resolved;
+        add_tests(plan, &tests, self.terms.clone())?;
         self.prepare(&mut items, stage);
         let [before, after] = hooks::moments(&items, &bystanders, self.terms.lifecycle, self.facts)?;
         let hooks = hooks::select(&mut items, before, Some(after));
@@ -242,6 +245,15 @@ impl Builder<'_> {
         let doubt = earlier.unknown.as_ref().map(|name| format!("stage {name} has run"));
         Ok(decided(Steps { doubt, ..Steps::in_order(items, order, terms) }, self.facts, &earlier.written))
     }
+}
+
+fn add_tests(plan: &mut Plan, tests: &[Item], terms: Terms) -> Result<(), Fatal> {
+    let mut steps = Steps::of_hooks(tests, Moment::Test, Terms { is_test: true, ..terms })?;
+    for entry in &mut steps.entries {
+        entry.proof = Proof::Provisional { until: "everything is ready".into(), needs: Vec::new() };
+    }
+    plan.closing.extend((!steps.is_empty()).then(|| (Late::Tests, Work::Steps(Box::new(steps)))));
+    Ok(())
 }
 
 /// Gives each item its entry. `written` is what earlier phases write.

@@ -220,7 +220,9 @@ impl Rollback {
         }
         let aside: HashSet<_> = self.aside.iter().map(|(item, ..)| &item.id).collect();
         for stage in &self.snapshot.stages {
-            let mut documents = documents(&stage.manifests, &self.target);
+            let tests =
+                stage.test_hooks.iter().filter(|hook| !stage.manifests.iter().any(|stored| is_namesake(stored, hook)));
+            let mut documents = documents(&Vec::from_iter(stage.manifests.iter().chain(tests).cloned()), &self.target);
             documents.retain(|document| !aside.contains(&Snapshot::id_of(&document.body)));
             for document in &mut documents {
                 if let Some(spared) = unscaled.remove(&Snapshot::id_of(&document.body)) {

@@ -1,6 +1,7 @@
 //! Has the server judge a plan before anything is written, and tells final refusals from those that the run may cure.
 
 mod admission;
+pub mod pods;
 mod reading;
 mod rights;
 mod server;

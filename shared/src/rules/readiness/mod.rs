@@ -6,6 +6,7 @@ mod health;
 #[cfg(test)]
 mod measurement;
 mod pod_update;
+pub mod stability;
 #[cfg(test)]
 mod tests;
 mod workload;
@@ -14,8 +15,6 @@ use std::borrow::Cow;
 
 use serde_json::Value;
 
-pub use self::health::{Definition, HealthRules, Rule};
-pub use self::workload::{has_pods, lacks_ready_pods, wants_pods};
 use crate::model::catalog::{Resource, is_custom_group};
 use crate::model::condition::Condition;
 use crate::model::error::Why;
@@ -23,6 +22,9 @@ use crate::model::json::Json;
 use crate::model::marks::Marks;
 use crate::model::object::{CRD_GROUP, CRD_KIND, ObjectId};
 use crate::model::reason::Reason;
+
+pub use self::health::{Definition, HealthRules, Rule};
+pub use self::workload::{has_pods, held_by_pause, lacks_ready_pods, wants_pods};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Readiness {
@@ -142,6 +144,13 @@ pub fn is_unreadable(id: &ObjectId, object: &Value, rules: Rules) -> bool {
         && !has_rule(id, object, rules)
         && conventions::assess(object).is_none()
         && rules.marks.read(object).ready_when.is_none()
+}
+
+/// Whether an object that is ready owes that to its status.
+pub fn goes_by_status(id: &ObjectId, object: &Value, rules: Rules) -> bool {
+    let mut bare = object.as_object().cloned().unwrap_or_default();
+    bare.remove("status");
+    !is_unreadable(id, object, rules) && !assess(id, &bare.into(), rules).is_settled()
 }
 
 fn has_status(object: &Value) -> bool {

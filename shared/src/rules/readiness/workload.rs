@@ -5,6 +5,7 @@ use serde_json::Value;
 use super::{Readiness, explain, idle, not_observed, pending, pod_update};
 use crate::model::error::Why;
 use crate::model::json::Json;
+use crate::model::object::ObjectId;
 use crate::model::reason::Reason;
 
 fn is_observed(workload: &Value) -> bool {
@@ -49,6 +50,21 @@ fn surplus(workload: &Value, wanted: i64) -> Option<Readiness> {
             format!("{surplus} old {} still running", if surplus == 1 { "Pod is" } else { "Pods are" }),
         )
     })
+}
+
+/// Why a Deployment that someone else has paused does not run its manifest, if it does not.
+pub fn held_by_pause(id: &ObjectId, manifest: &Value, live: &Value) -> Option<Readiness> {
+    if id.group_kind() != ("apps", "Deployment") || !live.flag("spec.paused") || manifest.flag("spec.paused") {
+        return None;
+    }
+    let message = format!(
+        "someone has paused it, so its template is not rolled out; to go on: kubectl rollout resume {}",
+        id.as_arguments()
+    );
+    match is_observed(live) {
+        false => Some(not_observed()),
+        true => (live.number("status.updatedReplicas") < wanted(live)).then(|| pending(Reason::Idle, message)),
+    }
 }
 
 pub(super) fn deployment(deployment: &Value) -> Readiness {

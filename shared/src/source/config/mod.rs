@@ -105,7 +105,9 @@ impl Config {
 
     /// Gives versioned objects, and the references to them, their names.
     pub fn rename(&self, mut resolved: Resolved) -> Resolved {
-        resolved.items = resolved.items.into_iter().flat_map(|item| self.versions.rewrite(item)).collect();
+        for items in [&mut resolved.items, &mut resolved.tests] {
+            *items = std::mem::take(items).into_iter().flat_map(|item| self.versions.rewrite(item)).collect();
+        }
         resolved
     }
 

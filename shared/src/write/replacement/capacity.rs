@@ -44,7 +44,7 @@ pub(super) fn strip_held_addresses(service: &mut Value, doomed: &[&Value]) {
     }
 }
 
-pub(super) fn fits_quota_without(error: &ApiError, id: &ObjectId, doomed: &[&Value]) -> bool {
+pub fn fits_quota_without(error: &ApiError, id: &ObjectId, doomed: &[&Value]) -> bool {
     let Some(QuotaExcess { requested, used, limited }) = error.quota_excess() else { return false };
     let neighbours = || doomed.iter().filter(|old| old.namespace() == id.namespace);
     requested.iter().all(|(name, amount)| {

@@ -11,6 +11,7 @@ use std::time::Duration;
 
 use serde_json::Value;
 
+pub use self::capacity::fits_quota_without;
 pub use self::carried::{carried, carry_over};
 pub use self::growth::expansions;
 use self::growth::has_only_grown;

@@ -130,7 +130,9 @@ impl Node {
                 _ => None,
             };
             let Some(pod) = pod else { return Response::text(404, "not found") };
-            let lines: Vec<_> = script.log(&pod).lines().map(|line| format!("{line}\n")).collect();
+            let is_stamped = request.parameter("timestamps").is_some_and(|wanted| wanted == "true");
+            let stamp = if is_stamped { format!("{} ", pod.text("metadata.creationTimestamp")) } else { String::new() };
+            let lines: Vec<_> = script.log(&pod).lines().map(|line| format!("{stamp}{line}\n")).collect();
             let wanted = request.parameter("tailLines").and_then(|count| count.parse().ok()).unwrap_or(lines.len());
             Response::text(200, lines[lines.len().saturating_sub(wanted)..].concat())
         }

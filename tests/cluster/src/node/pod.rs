@@ -5,9 +5,11 @@ use std::net::Ipv4Addr;
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::{Duration, Instant};
 
+use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::script::{Fate, Script, Step};
+use super::status::Past;
 use super::status::{Exit, SIGTERM_EXIT, State};
 use super::{now, references, settled};
 use crate::edit::Fields;
@@ -21,6 +23,8 @@ pub(super) struct Pod {
     reported_revision: u64,
     scheduled: Instant,
     started: Option<Instant>,
+    crashed: Option<Instant>,
+    past: Past,
     stopping: Option<Instant>,
 }
 
@@ -38,6 +42,8 @@ impl Pod {
             reported_revision: 0,
             scheduled: Instant::now(),
             started: None,
+            crashed: None,
+            past: Past::default(),
             stopping: None,
         }
     }
@@ -49,6 +55,18 @@ impl Pod {
         }
         if self.has_ended() {
             return Ok(None);
+        }
+        if let Some(crashed) = self.crashed {
+            // As a kubelet does, it waits ever longer, and whatever has been mended meanwhile.
+            let least = Duration::from_millis(100) * 2_u32.saturating_pow(self.past.restarts);
+            let due = script.duration(&self.object, Step::Backoff).map(|time| crashed + time.max(least));
+            if !has_come(due) {
+                return self
+                    .report(client, State::CrashLoop { container: self.inits(), exit: Exit::with(1) })
+                    .map(|()| due);
+            }
+            (self.crashed, self.started, self.reported) = (None, None, None);
+            self.past.restarts += 1;
         }
         let fate = script.fate(&self.object);
         if self.started.is_none() {
@@ -77,8 +95,16 @@ impl Pod {
     }
 
     fn run(&mut self, client: &Client, script: &Script, fate: Fate) -> io::Result<Next> {
+        if self.started.is_none() {
+            let age = script.duration(&self.object, Step::Age).filter(|_| fate != Fate::Flaky).unwrap_or_default();
+            self.past.started_at = format!("{:.0}", Timestamp::now() - age);
+        }
         let started = *self.started.get_or_insert_with(Instant::now);
         let end = match fate {
+            Fate::Flaky => {
+                return self
+                    .run_until_crash(client, script.duration(&self.object, Step::Run).map(|time| started + time));
+            }
             Fate::Crash(code) => self.failure(self.inits(), Exit::with(code)),
             Fate::OutOfMemory => self.failure(self.inits(), Exit { code: 137, reason: "OOMKilled" }),
             Fate::Unready => return self.report(client, State::Running { ready: false }).map(|()| None),
@@ -93,6 +119,16 @@ impl Pod {
         } else {
             self.report(client, State::Running { ready: true }).map(|()| due)
         }
+    }
+
+    fn run_until_crash(&mut self, client: &Client, due: Next) -> io::Result<Next> {
+        let ready = self.object.at("spec.containers.0.readinessProbe").is_null();
+        self.report(client, State::Running { ready })?;
+        if has_come(due) {
+            let end = json!({"exitCode": 1, "reason": "Error", "startedAt": self.past.started_at, "finishedAt": now()});
+            (self.past.last, self.crashed) = (Some(json!({"terminated": end})), Some(Instant::now()));
+        }
+        Ok(due)
     }
 
     fn stop(&mut self, client: &Client, script: &Script) -> io::Result<Next> {
@@ -126,7 +162,7 @@ impl Pod {
         if let Some(event) = state.event(&self.object, &now()) {
             settled(client.write("POST", &self.path("events", ""), &event))?;
         }
-        let status = state.status(&self.object, &self.ip, &now());
+        let status = state.status(&self.object, &self.ip, &self.past, &now());
         let patch = json!({"metadata": {"uid": self.object.uid()}, "status": status});
         let path = format!("{}/status?fieldManager=kubelet", self.path("pods", self.object.name()));
         self.reported_revision = settled(client.write("PATCH", &path, &patch))?.json().revision();

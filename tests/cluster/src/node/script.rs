@@ -18,8 +18,12 @@ const FOREVER: &str = "forever";
 pub enum Step {
     /// From being scheduled to running.
     Start,
-    /// From running to exiting, for a Pod that runs once.
+    /// From running to exiting, for a Pod that runs once or is [`Fate::Flaky`].
     Run,
+    /// From the crash of a flaky container to its restart.
+    Backoff,
+    /// How long a container claims to have been up when it starts. It is a minute, so that no test waits for it to settle.
+    Age,
     /// From being deleted to being gone.
     Stop,
 }
@@ -29,6 +33,8 @@ impl Step {
         match self {
             Self::Start => "start-seconds",
             Self::Run => "run-seconds",
+            Self::Backoff => "backoff-seconds",
+            Self::Age => "age-seconds",
             Self::Stop => "stop-seconds",
         }
     }
@@ -40,6 +46,9 @@ pub enum Fate {
     ImageMissing,
     /// Exits with this code: once if `restartPolicy` is `Never`, else in a loop.
     Crash(u8),
+    /// Runs for its [`Step::Run`], exits with 1 and is restarted in place, over and over. Without a probe it is ready
+    /// whenever it runs.
+    Flaky,
     /// Like `Crash`, killed for its use of memory.
     OutOfMemory,
     /// The first init container never ends.
@@ -60,8 +69,15 @@ impl fmt::Display for Fate {
 
 impl Fate {
     fn parse(text: &str) -> Option<Self> {
-        let plain =
-            [Self::Healthy, Self::ImageMissing, Self::OutOfMemory, Self::InitStuck, Self::InitCrash, Self::Unready];
+        let plain = [
+            Self::Healthy,
+            Self::Flaky,
+            Self::ImageMissing,
+            Self::OutOfMemory,
+            Self::InitStuck,
+            Self::InitCrash,
+            Self::Unready,
+        ];
         let crash = || Some(Self::Crash(text.strip_prefix("Crash(")?.strip_suffix(')')?.parse().ok()?));
         plain
             .into_iter()
@@ -105,6 +121,7 @@ impl Script {
     pub fn duration(&self, pod: &Value, step: Step) -> Option<Duration> {
         match self.setting(pod, step.key()).as_deref() {
             Some(FOREVER) => None,
+            None if step == Step::Age => Some(Duration::from_secs(60)),
             seconds => Some(Duration::from_secs_f64(seconds.and_then(|text| text.parse().ok()).unwrap_or(0.0))),
         }
     }

@@ -20,6 +20,16 @@ impl Exit {
     }
 }
 
+/// What the first container has been through.
+#[derive(Default)]
+pub(super) struct Past {
+    /// Empty until it runs.
+    pub started_at: String,
+    pub restarts: u32,
+    /// How its last run ended, as `lastState` has it.
+    pub last: Option<Value>,
+}
+
 /// Containers are counted from the first init container.
 #[derive(Clone, PartialEq)]
 pub(super) enum State {
@@ -72,7 +82,7 @@ impl State {
         }
     }
 
-    pub fn status(&self, pod: &Value, ip: &str, now: &str) -> Value {
+    pub fn status(&self, pod: &Value, ip: &str, past: &Past, now: &str) -> Value {
         if let Self::Failed { reason, message, is_rejected } = self {
             let message = format!("{}{message}", if *is_rejected { "Pod was rejected: " } else { "" });
             return json!({"phase": "Failed", "reason": reason, "message": message});
@@ -94,7 +104,8 @@ impl State {
             "Failed" => "PodFailed",
             _ => "ContainersNotReady",
         };
-        let statuses: Vec<_> = (0..containers(pod).len()).map(|index| self.container_status(pod, index, now)).collect();
+        let statuses: Vec<_> =
+            (0..containers(pod).len()).map(|index| self.container_status(pod, index, past, now)).collect();
         // The list is replaced as a whole, and the scheduler's word must stay.
         let disruption = pod.items("status.conditions").iter().filter(|it| it["type"] == "DisruptionTarget").cloned();
         let own = [
@@ -110,14 +121,19 @@ impl State {
         })
     }
 
-    fn container_status(&self, pod: &Value, index: usize, now: &str) -> Value {
+    fn container_status(&self, pod: &Value, index: usize, past: &Past, now: &str) -> Value {
         let (spec, inits, subject) =
             (containers(pod)[index], pod.items("spec.initContainers").len(), self.subject(pod));
         let status =
             json!({"name": spec["name"], "image": spec["image"], "imageID": "", "ready": false, "restartCount": 0});
+        let last = past.last.clone().filter(|_| index == subject);
+        let status = last
+            .iter()
+            .fold(status, |status, last| status.set("lastState", last.clone()).set("restartCount", past.restarts));
         let waiting = |reason: &str, message: &str| json!({"waiting": {"reason": reason, "message": message}});
         let ended = |exit: Exit| json!({"terminated": {"exitCode": exit.code, "reason": exit.reason, "startedAt": now, "finishedAt": now}});
-        let running = json!({"running": {"startedAt": now}});
+        let running =
+            json!({"running": {"startedAt": if past.started_at.is_empty() { now } else { &past.started_at }}});
         let is_started_sidecar = spec["restartPolicy"] == "Always" && index < subject.min(inits);
         let (state, ready) = match self {
             Self::Exited { .. } if is_started_sidecar => (ended(Exit::with(SIGTERM_EXIT)), false),
@@ -137,10 +153,12 @@ impl State {
             Self::CrashLoop { exit, .. } => {
                 let message =
                     format!("back-off 40s restarting failed container={} pod={}", spec.text("name"), pod.name());
-                return status
-                    .set("state", waiting("CrashLoopBackOff", &message))
-                    .set("lastState", ended(*exit))
-                    .set("restartCount", RESTARTS_IN_A_LOOP);
+                let status = status.set("state", waiting("CrashLoopBackOff", &message));
+                return if last.is_some() {
+                    status
+                } else {
+                    status.set("lastState", ended(*exit)).set("restartCount", RESTARTS_IN_A_LOOP)
+                };
             }
         };
         status.set("started", state["running"].is_object()).set("state", state).set("ready", ready)

@@ -12,8 +12,10 @@ use tokio::time::Instant;
 use self::second_chance::second_chance;
 pub(super) use self::stuck_pods::unsticking;
 use super::Turn;
+use super::progress::Progress;
 use crate::cluster::store::{Blocked, View, event_about};
 use crate::model::catalog::{Resource, built_in};
+use crate::model::condition::generation;
 use crate::model::error::Why;
 use crate::model::event::Outcome;
 use crate::model::failure::Failure;
@@ -23,7 +25,8 @@ use crate::model::marks::Recreate;
 use crate::model::object::ObjectId;
 use crate::model::ownership;
 use crate::model::reason::Reason;
-use crate::model::workload::storage_class;
+use crate::model::workload::{serves, storage_class};
+use crate::plan::Write;
 use crate::rules::readiness::{self, MarksOf, Readiness, Rules};
 use crate::session::Session;
 
@@ -156,7 +159,12 @@ fn witness(turn: Turn<'_>, view: &View<'_>) -> Result<(Rc<Value>, bool), Blocked
 fn judge(turn: Turn<'_>, view: &View<'_>, grace_from: &mut Instant) -> Result<Verdict, Blocked> {
     let item = turn.item;
     let (object, is_present) = witness(turn, view)?;
-    let readiness = readiness::assess(&item.id, &object, rules(turn));
+    let readiness = match readiness::assess(&item.id, &object, rules(turn)) {
+        idle @ Readiness::Idle(_) if item.role == Role::Apply => {
+            readiness::held_by_pause(&item.id, &item.body, &object).unwrap_or(idle)
+        }
+        readiness => readiness,
+    };
     let has_outcome = item.id.is_job() && matches!(readiness, Readiness::Ready | Readiness::Failed(_));
     if !has_outcome && !is_present && item.id.is_job() {
         return Ok(Err(Failure::hopeless(Why::new(
@@ -169,6 +177,16 @@ fn judge(turn: Turn<'_>, view: &View<'_>, grace_from: &mut Instant) -> Result<Ve
     }
     match readiness {
         Readiness::Ready => {
+            await_reaction(turn, view, &object)?;
+            if item.origin.is_some()
+                && serves(&item.id, &object)
+                && object.at("spec.replicas") == 0
+                && item.body.at("spec.replicas") != 0
+            {
+                turn.session
+                    .events
+                    .warn(format!("{} is not running: someone has scaled it to zero replicas", turn.id()));
+            }
             if readiness::is_unreadable(&item.id, &object, rules(turn)) {
                 turn.session.events.warn(how_to_add_a_rule(item));
             }
@@ -193,8 +211,32 @@ fn judge(turn: Turn<'_>, view: &View<'_>, grace_from: &mut Instant) -> Result<Ve
     }
 }
 
+/// A status that names no generation may be about the spec from before our change, until the operator has written it or
+/// has had time to.
+fn await_reaction(turn: Turn<'_>, view: &View<'_>, object: &Value) -> Result<(), Blocked> {
+    let Progress::Applied(Write { before: Some(before), after, answered: Some(answered), .. }) = turn.progress() else {
+        return Ok(());
+    };
+    let has_new_spec =
+        before.uid() == after.uid() && before.number("metadata.generation") < after.number("metadata.generation");
+    let is_old = before.has("status") && object["status"] == before["status"] && !generation::is_named(object);
+    if !turn.item.resource.is_custom()
+        || !has_new_spec
+        || !is_old
+        || !readiness::goes_by_status(&turn.item.id, object, rules(turn))
+    {
+        return Ok(());
+    }
+    wait_until(view, answered + GRACE, || {
+        Blocked::waiting(Reason::NotObserved, "its status is still the one from before our change")
+    })
+}
+
 fn failure(turn: Turn<'_>, why: Why) -> Failure {
     let item = turn.item;
+    if turn.batch().terms.is_test {
+        return Failure::hopeless(Why::new(Reason::VerifyFailed, format!("the test has not passed: {}", why.message)));
+    }
     let is_old_job = item.id.is_job() && matches!(turn.action(), Some(Outcome::Unchanged | Outcome::Configured));
     let failure = Failure::hopeless(why);
     let can_retry = is_old_job && turn.batch().terms.recreate == Recreate::Never;

@@ -26,7 +26,7 @@ pub fn second_chance(turn: Turn<'_>, object: &Value, why: &Why) -> Duration {
     }
     let applied = || (0..turn.batch().items.len()).filter(|&other| turn.sibling(other).item.role == Role::Apply);
     let is_changed = |other: &usize| turn.sibling(*other).action().is_some_and(|action| action != Outcome::Unchanged);
-    if !turn.session.events.has_reported_change() && !applied().any(|other| is_changed(&other)) {
+    if turn.session.changed_at.get().is_none() {
         let is_writing = applied().any(|other| turn.sibling(other).action().is_none());
         return if is_writing { GRACE } else { Duration::ZERO };
     }

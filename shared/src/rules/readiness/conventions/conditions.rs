@@ -58,7 +58,9 @@ pub(super) fn of_the_whole(report: &Value, object: &Value) -> Vec<Sign> {
     signs
 }
 
-pub(super) fn of_aspects(report: &Value, object: &Value) -> Vec<Sign> {
+/// Beside a phase that says it works, a false condition counts only if it is about readiness, or about a step that has
+/// gone wrong or is under way.
+pub(super) fn of_aspects(report: &Value, object: &Value, phase_is_good: bool) -> Vec<Sign> {
     let has_summary = SUMMARIES.iter().any(|kind| find(report, kind).is_some());
     let current = all(report).filter(|condition| !generation::is_stale(condition, object));
     let sign = |condition: &Value| {
@@ -73,8 +75,14 @@ pub(super) fn of_aspects(report: &Value, object: &Value) -> Vec<Sign> {
             (Some(Meaning::Trouble | Meaning::Busy), holds) => holds,
             // What is complete has ended, well or not.
             (Some(Meaning::Good), true) => kind.starts_with("Complete") && reason == Some(Meaning::Trouble),
-            (Some(Meaning::Good), false) => !has_summary || reason.is_some_and(|reason| reason <= Meaning::Busy),
-            (None, false) if !has_summary && reason.is_some_and(|reason| reason <= Meaning::Busy) => true,
+            (Some(Meaning::Good), false) if words::says_not_needed(condition.text("reason")) => return None,
+            (Some(Meaning::Good), false) => {
+                (!has_summary && (!phase_is_good || words::is_about_readiness(kind)))
+                    || reason.is_some_and(|reason| reason <= Meaning::Busy)
+            }
+            (None, false) if !has_summary && !phase_is_good && reason.is_some_and(|reason| reason <= Meaning::Busy) => {
+                true
+            }
             (None, true) if words::meaning(kind) == Some(Meaning::Good) => false,
             (Some(Meaning::Resting) | None, _) => return None,
         };

@@ -65,9 +65,10 @@ fn signs(object: &Value) -> Vec<Sign> {
     let status = &object["status"];
     let mut signs = conditions::of_the_whole(status, object);
     signs.extend(fields::of_the_whole(status));
+    let phase_is_good = fields::of_the_whole(status).iter().any(|sign| matches!(sign, Sign::Good));
     let is_vouched_for = signs.iter().any(|sign| matches!(sign, Sign::Good));
     if object.condition_with("Ready", "True").is_none() {
-        signs.extend(conditions::of_aspects(status, object));
+        signs.extend(conditions::of_aspects(status, object, phase_is_good));
         signs.extend(fields::of_aspects(status));
         signs.extend(fields::replicas(object));
     }
@@ -90,7 +91,7 @@ fn read_parts(parent: &Value, path: &str, object: &Value, signs: &mut Vec<Sign>)
         let path = format!("{path}.{}", key.replace('.', "/"));
         for part in value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice) {
             let mut found = conditions::of_the_whole(part, object);
-            found.extend(conditions::of_aspects(part, object));
+            found.extend(conditions::of_aspects(part, object, false));
             // A list's items are as often past runs as present parts, but only the latter have health.
             if value.is_object() {
                 found.extend(fields::of_the_whole(part));

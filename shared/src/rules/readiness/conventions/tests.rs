@@ -74,6 +74,26 @@ fn parts_are_read_where_nothing_speaks_for_the_whole() {
 }
 
 #[test]
+fn idle_work_and_needless_steps_do_not_outweigh_a_good_phase() {
+    let beside_running =
+        |condition| verdict(&format!("{{phase: RUNNING, conditions: [{{status: 'False', {condition}}}]}}"));
+    for condition in [
+        "type: a.test/compacting, reason: LogNotTrimmed",
+        "type: UpgradeCompleted",
+        "type: BackupReady, reason: NotRequired",
+    ] {
+        assert_eq!(beside_running(condition), "Ready", "{condition}");
+    }
+    for condition in [
+        "type: a.test/members-ready",
+        "type: UpgradeCompleted, reason: InProgress",
+        "type: ConfigApplied, reason: Invalid",
+    ] {
+        assert_ne!(beside_running(condition), "Ready", "{condition}");
+    }
+}
+
+#[test]
 fn replicas_are_counted() {
     check(&[
         ("{replicas: 3, readyReplicas: 2}", "2 of 3 replicas are ready"),
@@ -90,6 +110,9 @@ fn a_generation_may_be_text_or_have_another_name() {
     check(&[
         ("{phase: Ready, observedGeneration: '1'}", behind),
         ("{phase: Ready, lastReconciledGeneration: 1}", behind),
+        ("{phase: Ready, observed_generation: 1}", behind),
+        ("{phase: Ready, syncedResourceVersion: 1-ab12}", behind),
+        ("{syncedResourceVersion: 1-ab12, conditions: [{type: Ready, status: 'False'}]}", "Ready is False"),
         (
             "conditions: [{type: Ready, status: 'True'}, {type: Synced, status: 'True', observedGeneration: '1'}]",
             behind,

@@ -102,6 +102,19 @@ pub(super) fn of_condition(kind: &str) -> Option<Meaning> {
     }
 }
 
+pub(super) fn is_about_readiness(kind: &str) -> bool {
+    split(kind).iter().any(|word| is_among("available healthy ready", word))
+}
+
+/// Whether a reason says that there was nothing to do: `NotRequired`, `NoUpgradeNeeded`, `BackupDisabled`.
+pub(super) fn says_not_needed(reason: &str) -> bool {
+    let words = split(reason);
+    let is_negated = words.iter().any(|word| is_negation(word));
+    let is_last_among = |list: &str| words.last().is_some_and(|last| is_among(list, last));
+    is_last_among("disabled skipped unnecessary")
+        || (is_negated && is_last_among("applicable enabled necessary needed required used"))
+}
+
 /// Whether a field's name says that it holds a state: `currentPhase`, `healthStatus`.
 pub(super) fn names_a_state(key: &str) -> bool {
     !is_not_about_now(key) && split(key).last().is_some_and(|last| is_among("health phase state status", last))
