@@ -8,6 +8,8 @@ DIST=${DIST:-dist}
 MANIFESTS=${MANIFESTS:-krew-manifests}
 ALL_PLATFORMS="linux-amd64 linux-arm64 darwin-amd64 darwin-arm64 windows-amd64"
 VERSION=$(sed -n '/^\[workspace.package\]/,/^$/s/^version = "\(.*\)".*/\1/p' Cargo.toml)
+# Stands for a plugin in the name of the archive that has them all.
+FAMILY=lifecycle
 # Each line is a name, a short description and a description, with tabs between.
 DESCRIPTIONS=krew-manifests/plugins.tsv
 

@@ -62,20 +62,22 @@ jobs:
           path: dist/*.tar.gz
           if-no-files-found: error
 
-  # The one place where containers really run, and on the very binaries that are published.
+  # The one place where containers really run. The smoke test uses the very binaries that are published.
   kind:
     needs: build
     runs-on: ubuntu-24.04
-    timeout-minutes: 20
+    timeout-minutes: 40
     steps:
       - uses: actions/checkout@v4
       - uses: actions/download-artifact@v4
         with:
           name: linux-amd64
           path: dist
-      - run: mkdir bin && for archive in dist/*.tar.gz; do tar -C bin -xzf "$archive"; done
+      - run: mkdir bin && tar -C bin -xzf dist/kubectl-lifecycle-*.tar.gz
       - uses: helm/kind-action@v1
       - run: scripts/smoke bin "$HOME/.kube/config"
+      - run: rustup toolchain install 1.95 --profile minimal && rustup default 1.95
+      - run: LIFECYCLE_TEST_KUBECONFIG="$HOME/.kube/config" LIFECYCLE_TEST_BUSYBOX=busybox:1.37 make test-kubelet
 
   release:
     if: github.ref_type == 'tag'

@@ -1,6 +1,6 @@
 use clap::Parser;
 use lifecycle::cli::flags::{ChangeFlags, CommonFlags};
-use lifecycle::cli::{self, ApplyFlags, Plugin, Reader};
+use lifecycle::cli::{self, ApplyFlags, Plugin, Reader, Usage};
 use lifecycle::model::error::Fatal;
 use lifecycle::model::event::Events;
 use lifecycle::plan::ApplySettings;
@@ -15,6 +15,23 @@ Examples:
   kubectl ordered-apply -n shop --chart ./chart --release app --values prod.yaml
   kubectl ordered-apply -f app/ -n shop --prune --applyset shop
   kubectl ordered-apply --stages stages.yaml --timeout 15m";
+
+const USAGE: Usage = Usage {
+    usual: &[
+        ("-f PATH, -k DIR", "Manifests in a file, a directory or a kustomization"),
+        ("--chart, --release", "A Helm chart and its release; with --values or --set"),
+        ("--stages FILE", "Several of those, in order"),
+        ("-n NAMESPACE", "The namespace"),
+        ("--applyset NAME", "Record the objects as a set, with a history"),
+        ("--prune", "Delete what has left the set, once all is ready"),
+        ("--recreate", "Replace what cannot be updated"),
+        ("--rollback-on-failure", "Undo the run if it fails"),
+        ("--verify COMMAND", "A check that must pass before the prune"),
+        ("--dry-run", "Validate and print the plan; change nothing"),
+        ("--timeout DURATION", "The deadline; by default 5m"),
+    ],
+    ..Usage::PLAIN
+};
 
 /// Apply objects in dependency order, and wait until they are ready
 #[derive(Parser)]
@@ -104,6 +121,6 @@ impl Plugin for Refusal {
 }
 
 fn main() {
-    let flags: Flags = cli::try_parse().unwrap_or_else(|bad| cli::start(&Refusal(bad)));
+    let flags: Flags = cli::try_parse(USAGE).unwrap_or_else(|bad| cli::start(&Refusal(bad)));
     cli::start(&Apply { settings: flags.apply.settings(&flags.common), flags })
 }

@@ -1,7 +1,7 @@
 use clap::builder::Resettable;
 use clap::{Arg, Id, Parser};
 use lifecycle::cli::flags::{ChangeFlags, CommonFlags, InputFlags, TargetFlags};
-use lifecycle::cli::{self, Plugin, Purpose, Reader};
+use lifecycle::cli::{self, Plugin, Purpose, Reader, Usage};
 use lifecycle::model::error::Fatal;
 use lifecycle::model::event::Events;
 use lifecycle::run;
@@ -17,7 +17,39 @@ Examples:
   kubectl ordered-delete -n shop --release app
   kubectl ordered-delete --stages stages.yaml";
 
-/// Delete objects in reverse dependency order, and wait until they and their dependents are gone
+const USAGE: Usage = Usage {
+    usual: &[
+        ("TYPE/NAME", "Live objects; also TYPE with -l or --all"),
+        ("-f PATH, -k DIR", "Manifests in a file, a directory or a kustomization"),
+        ("--applyset NAME", "The members of a set, and its record"),
+        ("--release NAME", "Uninstall a Helm release"),
+        ("--stages FILE", "All that a stages file has, last stage first"),
+        ("-n NAMESPACE", "The namespace"),
+        ("-y", "Do not ask"),
+        ("--dry-run", "Validate and print the plan; change nothing"),
+        ("--timeout DURATION", "The deadline; by default 5m"),
+    ],
+    own_words: &[
+        ("chart", ""),
+        ("values", ""),
+        ("set", ""),
+        ("set-string", ""),
+        ("chart-version", ""),
+        ("repo", ""),
+        ("helm-arg", ""),
+        ("release", "Uninstall this Helm release, whoever installed it"),
+        ("yes", "Do not ask before deleting"),
+        ("wait", "With =false, do not wait for the last objects to go; waits that the order needs remain"),
+        (
+            "allow-data-loss",
+            "Also delete a Namespace or CRD that holds what is marked to be kept, or what belongs to others",
+        ),
+        ("applyset", "Delete the members of this set, and its record in the namespace given with -n"),
+    ],
+    ..Usage::PLAIN
+};
+
+/// Delete objects in reverse dependency order, and wait until they are gone
 #[derive(Parser)]
 #[command(name = "kubectl ordered-delete", bin_name = "kubectl ordered-delete", version, after_help = EXAMPLES)]
 #[command(mut_arg("applyset", allow_stages))]
@@ -69,5 +101,5 @@ impl Plugin for Flags {
 }
 
 fn main() {
-    cli::start(&cli::parse::<Flags>())
+    cli::start(&cli::parse::<Flags>(USAGE))
 }

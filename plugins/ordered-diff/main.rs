@@ -1,9 +1,9 @@
 use std::cell::Cell;
 use std::io::IsTerminal;
 
-use clap::{Arg, Parser};
+use clap::Parser;
 use lifecycle::cli::flags::{ChangeFlags, CommonFlags};
-use lifecycle::cli::{self, ApplyFlags, Plugin, Reader};
+use lifecycle::cli::{self, ApplyFlags, Plugin, Reader, Usage};
 use lifecycle::model::error::{Exit, Fatal};
 use lifecycle::model::event::Events;
 use lifecycle::plan::ApplySettings;
@@ -16,36 +16,62 @@ use lifecycle::source::Input;
 const EXAMPLES: &str = "\
 Examples:
   kubectl ordered-diff -f app/ -R
-  kubectl ordered-diff -k overlays/prod -n shop --prune --applyset shop -o summary
+  kubectl ordered-diff -f app/ -n shop --prune --applyset shop -o summary
   kubectl ordered-diff --stages stages.yaml --read-only -o markdown > comment.md
   kubectl ordered-diff -n shop --chart ./chart --release app --values prod.yaml
 
-Exit codes: 0 no change, 1 changes, 2 or more trouble. To apply exactly what was shown,
-give the digest to kubectl ordered-apply --expect-plan.";
+The exit code is 0 for no change, 1 for changes, and 2 or more for trouble.
+To apply exactly what was shown, give its digest to ordered-apply --expect-plan.";
 
-/// They bear on how a run goes, not on what it does. They are accepted, so that one list of flags serves both plugins.
-const WITHOUT_EFFECT: [&str; 15] = [
-    "expect-plan",
-    "health-rules",
-    "diff",
-    "dry-run",
-    "fail-fast",
-    "grace-period",
-    "history",
-    "logs",
-    "message",
-    "rollback-on-failure",
-    "rollback-timeout",
-    "stable-for",
-    "verify",
-    "wait",
-    "wait-for-address",
-];
+/// The hidden flags bear on how a run goes, not on what it does. They are accepted, so that one list serves both plugins.
+const USAGE: Usage = Usage {
+    usual: &[
+        ("-f PATH, -k DIR", "Manifests in a file, a directory or a kustomization"),
+        ("--chart, --release", "A Helm chart and its release; with --values or --set"),
+        ("--stages FILE", "Several of those, in order"),
+        ("-n NAMESPACE", "The namespace"),
+        ("--applyset NAME", "The set that the objects belong to"),
+        ("--prune", "Show what would be pruned too"),
+        ("--read-only", "Use only get and list"),
+        ("-o FORMAT", "diff, summary, markdown or json"),
+    ],
+    own_words: &[
+        ("output", "What to print; the default is diff"),
+        ("yes", "Let a set shrink by more than half"),
+        ("preflight", "With never, leave out the checks of Pods"),
+        ("applyset", "Compare with this set, whose record is in the namespace given with -n"),
+        ("prune", "Show which of the set's former members would be deleted"),
+        ("prune-first", "The same, for a run that deletes them before it applies"),
+        ("test", "Show the test hooks too"),
+        ("create-namespace", "Show the namespaces that would be created"),
+        ("recreate", "Show a replacement where an update would be refused as immutable"),
+        ("restart-on-change", "Show the workloads that would roll for a changed ConfigMap or Secret"),
+        ("take-over-helm", "Show what taking over this Helm release would change"),
+        ("allow-data-loss", "Show the deletions that need this flag"),
+        ("force-conflicts", "Show fields being taken over from other managers"),
+        ("expect-plan", ""),
+        ("health-rules", ""),
+        ("diff", ""),
+        ("dry-run", ""),
+        ("fail-fast", ""),
+        ("grace-period", ""),
+        ("history", ""),
+        ("logs", ""),
+        ("message", ""),
+        ("report", ""),
+        ("rollback-on-failure", ""),
+        ("rollback-timeout", ""),
+        ("stable-for", ""),
+        ("verify", ""),
+        ("wait", ""),
+        ("wait-for-address", ""),
+    ],
+    ..Usage::PLAIN
+};
 
 /// Show what ordered-apply would do with the same flags, and change nothing
 #[derive(Parser)]
 #[command(name = "kubectl ordered-diff", bin_name = "kubectl ordered-diff", version, after_help = EXAMPLES)]
-#[command(mut_args = reword)]
 struct Flags {
     /// Use only get and list; the server validates nothing
     #[arg(long)]
@@ -59,16 +85,6 @@ struct Flags {
     apply: ApplyFlags,
     #[command(flatten)]
     common: CommonFlags<Format>,
-}
-
-fn reword(flag: Arg) -> Arg {
-    match flag.get_long().unwrap_or_default() {
-        "output" => flag.help("What to print; the default is diff"),
-        "timeout" => flag.help("One deadline for the whole run"),
-        "yes" => flag.help("Let a set shrink by more than half"),
-        name if WITHOUT_EFFECT.contains(&name) => flag.hide(true),
-        _ => flag,
-    }
 }
 
 struct Diff {
@@ -122,17 +138,17 @@ impl Plugin for Diff {
     }
 
     /// As with `kubectl diff`, 1 means changes and nothing else.
-    fn exit(&self, exit: Exit) -> Exit {
+    fn exit(&self, exit: Exit) -> i32 {
         match exit {
-            Exit::Done if self.has_changes.get() => Exit::Failed,
-            Exit::Failed => Exit::BadInput,
-            other => other,
+            Exit::Done => self.has_changes.get().into(),
+            Exit::Failed => 2,
+            other => other as i32,
         }
     }
 }
 
 fn main() {
-    let Flags { read_only, strict, apply, common } = cli::parse();
+    let Flags { read_only, strict, apply, common } = cli::parse(USAGE);
     let (format, common) = common.split_output();
     let settings = DiffSettings {
         apply: ApplySettings { needs_every_object: true, ..apply.settings(&common) },

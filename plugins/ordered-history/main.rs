@@ -1,6 +1,6 @@
 use clap::Parser;
 use lifecycle::cli::flags::{CommonFlags, not_empty};
-use lifecycle::cli::{self, Plugin};
+use lifecycle::cli::{self, Plugin, Usage};
 use lifecycle::model::error::Fatal;
 use lifecycle::run;
 use lifecycle::run::history::HistorySettings;
@@ -13,6 +13,18 @@ Examples:
   kubectl ordered-history -n shop --applyset shop
   kubectl ordered-history -n shop --applyset shop --revision 3
   kubectl ordered-history -n shop --applyset shop -o json";
+
+const USAGE: Usage = Usage {
+    usual: &[
+        ("-n NAMESPACE", "The namespace"),
+        ("-A", "List the sets of every namespace"),
+        ("--applyset NAME", "List the revisions of this set"),
+        ("--revision N", "Print the manifests of this revision"),
+        ("-o json", "Print JSON Lines"),
+    ],
+    own_words: &[("report", ""), ("output", "Print only names or numbers, or JSON Lines")],
+    ..Usage::PLAIN
+};
 
 /// List sets, or who changed one of them, when, and how that ended
 #[derive(Parser)]
@@ -52,7 +64,8 @@ impl Plugin for History {
 }
 
 fn main() {
-    let Flags { applyset, revision, all_namespaces, common } = cli::parse();
-    let settings = HistorySettings { applyset, all_namespaces, revision, format: common.output.unwrap_or_default() };
+    let Flags { applyset, revision, all_namespaces, common } = cli::parse(USAGE);
+    let (format, common) = common.split_output();
+    let settings = HistorySettings { applyset, all_namespaces, revision, format: format.unwrap_or_default() };
     cli::start(&History { settings, common })
 }

@@ -1,6 +1,6 @@
 use clap::Parser;
 use lifecycle::cli::flags::{ChangeFlags, CommonFlags, ReadyFlags, WriteFlags, not_empty};
-use lifecycle::cli::{self, HistoryFlags, Plugin};
+use lifecycle::cli::{self, HistoryFlags, Plugin, Usage};
 use lifecycle::model::error::Fatal;
 use lifecycle::model::event::Events;
 use lifecycle::model::marks::Recreate;
@@ -13,14 +13,32 @@ const EXAMPLES: &str = "\
 Examples:
   kubectl ordered-rollback -n shop --applyset shop
   kubectl ordered-rollback -n shop --applyset shop --to 3 --dry-run --diff
-  kubectl ordered-rollback -n shop --applyset shop --yes --message 'checkout is down'";
+  kubectl ordered-rollback -n shop --applyset shop -y --message 'checkout is down'";
+
+const USAGE: Usage = Usage {
+    usual: &[
+        ("--applyset NAME", "The set"),
+        ("-n NAMESPACE", "The namespace of its record"),
+        ("--to N", "The revision; by default the last good one before this"),
+        ("--diff", "Show what changes"),
+        ("--message TEXT", "A note for the history"),
+        ("-y", "Do not ask"),
+        ("--dry-run", "Validate and print the plan; change nothing"),
+        ("--timeout DURATION", "The deadline; by default 5m"),
+    ],
+    own_words: &[
+        ("allow-data-loss", ""),
+        ("image", ""),
+        ("restart-on-change", ""),
+        ("yes", "Do not ask, cross a point of no return, and let the set shrink by more than half"),
+        ("test", "Run the revision's test hooks at that point too"),
+    ],
+    ..Usage::PLAIN
+};
 
 /// Put a set back to an earlier revision, and wait until it is ready
 #[derive(Parser)]
 #[command(name = "kubectl ordered-rollback", bin_name = "kubectl ordered-rollback", version, after_help = EXAMPLES)]
-#[command(mut_arg("allow_data_loss", |flag| flag.hide(true)))]
-#[command(mut_arg("image", |flag| flag.hide(true)), mut_arg("restart_on_change", |flag| flag.hide(true)))]
-#[command(mut_arg("yes", |flag| flag.help("Do not ask, cross a point of no return, and let the set shrink by more than half")))]
 struct Flags {
     /// The set
     #[arg(long, value_name = "NAME", value_parser = not_empty)]
@@ -86,7 +104,7 @@ impl Plugin for Rollback {
 }
 
 fn main() {
-    let flags: Flags = cli::parse();
+    let flags: Flags = cli::parse(USAGE);
     let settings = ApplySettings {
         recreate: Recreate::IfImmutable,
         prune: Prune::Last,

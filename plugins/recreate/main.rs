@@ -1,6 +1,6 @@
 use clap::Parser;
 use lifecycle::cli::flags::{ChangeFlags, CommonFlags, InputFlags, ReadyFlags, TargetFlags, WriteFlags};
-use lifecycle::cli::{self, Plugin, Purpose, Reader, UndoFlags};
+use lifecycle::cli::{self, Plugin, Purpose, Reader, UndoFlags, Usage};
 use lifecycle::model::error::Fatal;
 use lifecycle::model::event::Events;
 use lifecycle::model::marks::Recreate;
@@ -16,7 +16,27 @@ Examples:
   kubectl recreate -f database.yaml --cascade=orphan
   kubectl recreate job/migrate -n shop";
 
-/// Apply objects, replacing those that cannot be updated, and wait until they are ready
+const USAGE: Usage = Usage {
+    usual: &[
+        ("-f PATH, -k DIR", "Manifests in a file, a directory or a kustomization"),
+        ("TYPE/NAME", "Replace live objects with copies of themselves"),
+        ("-n NAMESPACE", "The namespace"),
+        ("--always", "Replace even where an update would do"),
+        ("--cascade=orphan", "Keep the Pods of what is replaced"),
+        ("--allow-data-loss", "Let a claim, a Namespace or a CRD be replaced"),
+        ("-y", "Do not ask"),
+        ("--dry-run", "Validate and print the plan; change nothing"),
+        ("--timeout DURATION", "The deadline; by default 5m"),
+    ],
+    own_words: &[
+        ("yes", "Do not ask before replacing"),
+        ("verify", "A shell command that must succeed once everything is ready (repeatable)"),
+        ("allow-data-loss", "Allow replacements that destroy claims, volumes, Namespaces or CRDs"),
+    ],
+    ..Usage::PLAIN
+};
+
+/// Apply objects, replace those that cannot be updated, and wait until all is ready
 #[derive(Parser)]
 #[command(name = "kubectl recreate", bin_name = "kubectl recreate", version, after_help = EXAMPLES)]
 struct Flags {
@@ -94,7 +114,7 @@ impl Plugin for Recreation {
 }
 
 fn main() {
-    let flags: Flags = cli::parse();
+    let flags: Flags = cli::parse(USAGE);
     let recreate = if flags.always { Recreate::Always } else { Recreate::IfImmutable };
     let settings =
         ApplySettings { recreate, undo: flags.undo.undo(flags.common.timeout), ..flags.write.for_apply(&flags.change) };

@@ -1,7 +1,7 @@
 use clap::builder::BoolishValueParser;
 use clap::{ArgAction, Parser};
 use lifecycle::cli::flags::{CommonFlags, InputFlags, TargetFlags};
-use lifecycle::cli::{self, Plugin, Purpose, Reader};
+use lifecycle::cli::{self, Plugin, Purpose, Reader, Usage};
 use lifecycle::model::error::Fatal;
 use lifecycle::model::event::Events;
 use lifecycle::run;
@@ -12,8 +12,32 @@ const EXAMPLES: &str = "\
 Examples:
   kubectl wait-gone deploy/web -n shop
   kubectl wait-gone -f app.yaml --timeout 2m
-  kubectl delete deploy -n shop -l app=web --wait=false | kubectl wait-gone -n shop
+  kubectl delete deploy/web -n shop --wait=false | kubectl wait-gone -n shop
   kubectl wait-gone namespace/shop --timeout 0";
+
+const USAGE: Usage = Usage {
+    usual: &[
+        ("TYPE/NAME", "Live objects; also TYPE with -l or --all"),
+        ("-f PATH, -k DIR", "Manifests in a file, a directory or a kustomization"),
+        ("--applyset NAME", "The members of a set"),
+        ("--release NAME", "The objects of a Helm release"),
+        ("-n NAMESPACE", "The namespace"),
+        ("--dependents=false", "Wait for the named objects alone"),
+        ("--timeout DURATION", "The deadline; by default 5m, and 0 checks once"),
+    ],
+    own_words: &[
+        ("chart", ""),
+        ("values", ""),
+        ("set", ""),
+        ("set-string", ""),
+        ("chart-version", ""),
+        ("repo", ""),
+        ("helm-arg", ""),
+        ("timeout", "One deadline for the whole run; 0 checks once"),
+        ("release", "Take the objects of this Helm release"),
+    ],
+    ..Usage::PLAIN
+};
 
 /// Wait until objects and their dependents are gone
 #[derive(Parser)]
@@ -61,5 +85,5 @@ impl Plugin for Flags {
 }
 
 fn main() {
-    cli::start(&cli::parse::<Flags>())
+    cli::start(&cli::parse::<Flags>(USAGE))
 }

@@ -1,6 +1,6 @@
 use clap::Parser;
 use lifecycle::cli::flags::{CommonFlags, InputFlags, ReadyFlags, TargetFlags};
-use lifecycle::cli::{self, Plugin, Purpose, Reader};
+use lifecycle::cli::{self, Plugin, Purpose, Reader, Usage};
 use lifecycle::model::condition::Condition;
 use lifecycle::model::error::Fatal;
 use lifecycle::model::event::Events;
@@ -14,6 +14,33 @@ Examples:
   kubectl wait-ready -f app.yaml --fail-fast --logs
   kubectl apply -f app.yaml -n shop | kubectl wait-ready -n shop
   kubectl wait-ready database/orders --for 'jsonpath={.status.phase}=Up'";
+
+const USAGE: Usage = Usage {
+    usual: &[
+        ("TYPE/NAME", "Live objects; also TYPE with -l or --all"),
+        ("-f PATH, -k DIR", "Manifests in a file, a directory or a kustomization"),
+        ("--applyset NAME", "The members of a set"),
+        ("--release NAME", "The objects of a Helm release"),
+        ("-n NAMESPACE", "The namespace"),
+        ("--for CONDITION", "Wait for condition=NAME or jsonpath={PATH}=VALUE instead"),
+        ("--fail-fast", "Stop at the first crash loop or failed image pull"),
+        ("--logs", "Show what Jobs and failed containers print"),
+        ("--timeout DURATION", "The deadline; by default 5m, and 0 checks once"),
+    ],
+    own_words: &[
+        ("chart", ""),
+        ("values", ""),
+        ("set", ""),
+        ("set-string", ""),
+        ("chart-version", ""),
+        ("repo", ""),
+        ("helm-arg", ""),
+        ("timeout", "One deadline for the whole run; 0 checks once"),
+        ("release", "Take the objects of this Helm release"),
+        ("logs", "Stream running Jobs, and show a failed container's last lines"),
+    ],
+    ..Usage::PLAIN
+};
 
 /// Wait until objects are ready, and say why they are not
 #[derive(Parser)]
@@ -70,5 +97,5 @@ impl Plugin for Flags {
 }
 
 fn main() {
-    cli::start(&cli::parse::<Flags>())
+    cli::start(&cli::parse::<Flags>(USAGE))
 }

@@ -3,9 +3,11 @@
 
 mod apply;
 mod charts;
+mod ci;
 mod completion;
 mod config;
 mod connection;
+mod containers;
 mod delete;
 mod diagnosis;
 mod diff;
@@ -13,13 +15,16 @@ mod docs;
 mod faults;
 mod gone;
 mod harness;
+mod help;
 mod marks;
 mod plan;
+mod pods;
 mod prune;
 mod ready;
 mod recreate;
 mod release;
 mod rollback;
+mod run_job;
 mod safety;
 mod stages;
 mod support;

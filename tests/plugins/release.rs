@@ -106,7 +106,7 @@ fn krew_accepts_each_manifest_and_finds_each_platforms_binary_and_licence() {
     release.shell("sha256sum --check checksums.txt").current_dir(release.dist()).run().assert_success();
     assert_eq!(
         fs::read_to_string(release.dist().join("checksums.txt")).unwrap().lines().count(),
-        PLUGINS.len() * PLATFORMS.len()
+        (PLUGINS.len() + 1) * PLATFORMS.len()
     );
 
     let root = release.ns.directory().join("krew");
@@ -126,6 +126,64 @@ fn krew_refuses_an_archive_that_changed_after_its_manifest_was_written() {
     release.ns.file("built/kubectl-recreate", "something else");
     release.script("pack", &["linux-amd64", &format!("{}/built", release.ns.directory().display())]).assert_success();
     release.install("recreate", "linux-amd64").assert_exit(1).assert_stderr("checksum does not match");
+}
+
+impl Release {
+    /// The plugins in a directory of the namespace's.
+    fn installed(&self, directory: &str) -> usize {
+        fs::read_dir(self.ns.directory().join(directory)).map_or(0, Iterator::count)
+    }
+
+    fn damage(&self) {
+        for platform in ["linux-amd64", "linux-arm64"] {
+            let archive = self.dist().join(format!("kubectl-lifecycle-v{VERSION}-{platform}.tar.gz"));
+            let whole = fs::read(&archive).unwrap();
+            fs::write(archive, &whole[..whole.len() - 1]).unwrap();
+        }
+    }
+}
+
+#[test]
+fn the_install_script_installs_every_plugin_or_none() {
+    let release = Release::of_placeholders(&PLATFORMS);
+    release
+        .shell(&format!("mkdir public/releases/latest && ln -s ../download/v{VERSION} public/releases/latest/download"))
+        .run()
+        .assert_success();
+    let install = |flags: &str| {
+        release
+            .shell(&format!(
+                "curl -fsS {} | sh -s -- {flags}",
+                release.server.url("releases/latest/download/install.sh")
+            ))
+            .run()
+    };
+    install("").assert_success().assert_stderr("is on PATH");
+    assert_eq!(release.installed("home/.local/bin"), PLUGINS.len());
+    install(&format!("--version v{VERSION} --dir 'my tools'")).assert_success().assert_stdout(VERSION);
+    assert!(fs::read_to_string(release.ns.directory().join("my tools/kubectl-run_job")).unwrap().starts_with("linux-"));
+
+    install("--version 0.0.1 --dir other").assert_exit(1).assert_stderr("cannot fetch");
+    release.damage();
+    install("--dir other").assert_exit(1).assert_stderr("does not have its checksum");
+    assert_eq!(release.installed("other"), 0);
+}
+
+#[test]
+fn the_action_installs_its_own_version_and_adds_it_to_the_path() {
+    let (release, root) = (Release::of_placeholders(&PLATFORMS), env!("CARGO_MANIFEST_DIR"));
+    let action = parse_yaml(&fs::read_to_string(format!("{root}/action.yml")).unwrap()).remove(0);
+    let step = |temporary: &str| {
+        let shell = release.ns.program("bash").args(["-eo", "pipefail", "-c", action.text("runs.steps.0.run")]);
+        let shell = shell.env("GITHUB_ACTION_PATH", root).env("RUNNER_TEMP", release.ns.directory().join(temporary));
+        shell.env("GITHUB_PATH", release.ns.directory().join("path")).env("MIRROR", release.server.url("")).run()
+    };
+    step("first").assert_success();
+    assert_eq!(release.installed("first/kubectl-lifecycle"), PLUGINS.len());
+    release.damage();
+    step("second").assert_exit(1);
+    let path = fs::read_to_string(release.ns.directory().join("path")).unwrap();
+    assert_eq!(path, format!("{}/first/kubectl-lifecycle\n", release.ns.directory().display()));
 }
 
 #[test]

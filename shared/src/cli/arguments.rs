@@ -1,17 +1,27 @@
 //! Parses the command line, taking the spellings that kubectl takes and clap does not.
 
 use std::ffi::OsString;
+use std::io::Write;
 use std::sync::OnceLock;
 
 use clap::builder::Resettable;
+use clap::error::ErrorKind;
 use clap::{Arg, ArgAction, Args, Command, FromArgMatches, Parser};
 
 use super::flags::CommonFlags;
+use super::help::{self, Usage};
 use super::stages::StagesFlags;
 use crate::cluster::connection::flags::ConnectionFlags;
 
 /// What there is to say about the command line, once there is somewhere to say it.
 static WARNINGS: OnceLock<Vec<String>> = OnceLock::new();
+
+static NAME: OnceLock<String> = OnceLock::new();
+
+/// Such as `kubectl ordered-apply`.
+pub(super) fn command_name() -> &'static str {
+    NAME.get().map_or("kubectl", String::as_str)
+}
 
 pub(super) fn warnings() -> &'static [String] {
     WARNINGS.get().map_or(&[], Vec::as_slice)
@@ -26,15 +36,31 @@ pub struct BadValue {
 }
 
 /// Exits at any other mistake.
-pub fn parse<P: Parser>() -> Result<P, Box<BadValue>> {
-    let command = P::command().args_override_self(true).mut_args(grouped);
+pub fn parse<P: Parser>(command: Command, usage: Usage) -> Result<P, Box<BadValue>> {
+    let command = command.args_override_self(true);
+    NAME.get_or_init(|| command.get_name().into());
     let arguments: Vec<OsString> = respell(&command, std::env::args_os().collect());
     WARNINGS.get_or_init(|| contradictions(command.clone(), &arguments));
     let parsed = command.clone().try_get_matches_from(&arguments).and_then(|matches| P::from_arg_matches(&matches));
+    if parsed.as_ref().is_err_and(|error| error.kind() == ErrorKind::DisplayHelp) {
+        let is_brief = arguments.iter().take_while(|word| *word != "--").all(|word| word != "--help");
+        let shown = if is_brief {
+            write!(std::io::stdout(), "{}", usage.brief(&command))
+        } else {
+            help::input_first(&command).print_help()
+        };
+        std::process::exit(i32::from(shown.is_err_and(|error| error.kind() != std::io::ErrorKind::BrokenPipe)));
+    }
     parsed.map_err(|error| match where_to(command, &arguments) {
         Some((applyset, stages, common)) => Box::new(BadValue { error, applyset, stages, common }),
-        None => error.exit(),
+        None => exit_with(&error, usage),
     })
+}
+
+/// `--version` comes as an error too.
+pub(super) fn exit_with(error: &clap::Error, usage: Usage) -> ! {
+    error.print().ok();
+    std::process::exit(if error.use_stderr() { usage.exit_code } else { 0 })
 }
 
 /// The set and the cluster that a run would have changed, if all but the other flags' values is in order.
@@ -53,42 +79,6 @@ fn where_to(command: Command, arguments: &[OsString]) -> Option<(String, StagesF
     // Not every plugin reads a stages file.
     let stages = matches.try_contains_id("stages").is_ok().then(|| StagesFlags::from_arg_matches(&matches).ok());
     Some((applyset.clone(), stages.flatten().unwrap_or_default(), CommonFlags::from_arg_matches(&matches).ok()?))
-}
-
-/// Headings in `--help` by what a flag is for, whichever struct it is declared in.
-const GROUPS: [(&str, &[&str]); 6] = [
-    ("Sets", &["prune", "prune-first", "history", "message", "take-over-helm"]),
-    ("Checking first", &["dry-run", "diff", "preflight", "expect-plan", "read-only", "strict"]),
-    (
-        "Writing",
-        &["create-namespace", "recreate", "always", "image", "restart-on-change", "field-manager", "force-conflicts"],
-    ),
-    ("Deleting", &["allow-data-loss", "cascade", "grace-period", "yes"]),
-    (
-        "Waiting",
-        &[
-            "timeout",
-            "wait",
-            "for",
-            "dependents",
-            "wait-for-address",
-            "health-rules",
-            "stable-for",
-            "fail-fast",
-            "logs",
-            "verify",
-            "test",
-        ],
-    ),
-    ("Undoing", &["rollback-on-failure", "rollback-timeout"]),
-];
-
-fn grouped(flag: Arg) -> Arg {
-    let name = flag.get_long().unwrap_or_default();
-    match GROUPS.iter().find(|(_, names)| names.contains(&name)) {
-        Some((heading, _)) => flag.help_heading(*heading),
-        None => flag,
-    }
 }
 
 /// The last of a repeated flag wins, so an alias or a wrapper can send a run to another cluster than was typed.
@@ -131,7 +121,8 @@ fn respell(command: &Command, arguments: Vec<OsString>) -> Vec<OsString> {
     let is_level = |text: &str| text.parse::<u8>().is_ok();
     let mut respelt: Vec<OsString> = Vec::new();
     for argument in arguments {
-        let text = argument.to_str().unwrap_or_default();
+        // What follows `--` is someone else's command line.
+        let text = argument.to_str().filter(|_| !respelt.iter().any(|word| word == "--")).unwrap_or_default();
         match text.split_once('=').and_then(|(name, value)| Some((name, switch(name)?, value.to_lowercase()))) {
             Some((name, _, value)) if matches!(value.as_str(), "true" | "t" | "1") => respelt.push(name.into()),
             Some((_, id, value)) if matches!(value.as_str(), "false" | "f" | "0") => {

@@ -133,7 +133,7 @@ pub struct WriteFlags {
     #[arg(long)]
     diff: bool,
 
-    /// When to have the server validate every write before the first; auto means whenever a live object would change
+    /// When to check every write, and the Pods that follow from it, before the first; auto means whenever a live object would change
     #[arg(long, value_name = "WHEN", default_value = "auto")]
     preflight: Preflight,
 
@@ -197,7 +197,7 @@ pub enum Color {
 #[derive(Args, Debug)]
 #[command(next_help_heading = None::<&str>, about = None, long_about = None)]
 pub struct CommonFlags<Output: ValueEnum + Send + Sync + 'static = Format> {
-    /// One deadline for the whole run; for the waits, 0 checks once
+    /// One deadline for the whole run
     #[arg(long, value_name = "DURATION", default_value = "5m", value_parser = parse_duration, allow_hyphen_values = true)]
     pub timeout: Duration,
 
@@ -205,6 +205,9 @@ pub struct CommonFlags<Output: ValueEnum + Send + Sync + 'static = Format> {
     #[arg(short, long, value_name = "FORMAT", help_heading = "Output")]
     pub output: Option<Output>,
 
+    /// Append the run to this file as Markdown, with the last lines of failed containers
+    #[arg(long, value_name = "FILE", help_heading = "Output")]
+    pub report: Option<PathBuf>,
     /// When to use colour
     #[arg(long, value_name = "WHEN", default_value = "auto", num_args = 0..=1, default_missing_value = "always", help_heading = "Output")]
     pub color: Color,
@@ -233,16 +236,22 @@ impl Color {
 }
 
 impl<Output: ValueEnum + Send + Sync> CommonFlags<Output> {
-    /// For a command with formats of its own.
+    /// For a command that only prints, in formats of its own.
     pub fn split_output(self) -> (Option<Output>, CommonFlags) {
-        let Self { timeout, output, color, quiet, verbosity, connection } = self;
-        (output, CommonFlags { timeout, output: None, color, quiet, verbosity, connection })
+        let Self { timeout, output, color, quiet, verbosity, connection, .. } = self;
+        (output, CommonFlags { timeout, output: None, report: None, color, quiet, verbosity, connection })
+    }
+}
+
+impl DryRun {
+    pub fn mode(flag: Option<Self>) -> Mode {
+        if flag.is_some_and(|mode| mode != Self::None) { Mode::DryRun } else { Mode::Run }
     }
 }
 
 impl ChangeFlags {
     pub(super) fn mode(&self) -> Mode {
-        if self.dry_run.is_some_and(|mode| mode != DryRun::None) { Mode::DryRun } else { Mode::Run }
+        DryRun::mode(self.dry_run)
     }
 
     pub(super) fn deleting(&self) -> DeleteSettings {

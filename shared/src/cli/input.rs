@@ -148,3 +148,26 @@ impl Reader<'_> {
         Err(Fatal::input(format!("{problem}\n{advice}")))
     }
 }
+
+/// The one object, named or in a file, that `run-job` copies.
+pub async fn read_template(
+    target: &[String],
+    file: Option<&str>,
+    common: &CommonFlags,
+    events: &Events,
+) -> Result<Input, Fatal> {
+    let mut input = Input {
+        targets: Targets::parse(target, false, false, false)?,
+        namespace: common.connection.namespace.clone(),
+        ..Input::default()
+    };
+    if let Some(file) = file {
+        let loaded =
+            manifest::load(&[Source::from_flag(file, false)], Accept::Manifests, &|text| events.note(text)).await?;
+        if loaded.documents.is_empty() {
+            return Err(Fatal::input(format!("no objects in {file}: the input is empty")));
+        }
+        input.stages = vec![Stage::of(None, Content::Documents(loaded.documents))];
+    }
+    Ok(input)
+}

@@ -6,6 +6,7 @@ mod chart;
 mod completion;
 
 pub mod flags;
+mod help;
 mod input;
 mod plugin;
 mod rollback;
@@ -15,7 +16,8 @@ mod start;
 
 pub use self::apply::ApplyFlags;
 pub use self::arguments::BadValue;
-pub use self::input::{Purpose, Reader};
+pub use self::help::Usage;
+pub use self::input::{Purpose, Reader, read_template};
 pub use self::plugin::Plugin;
 pub use self::rollback::{HistoryFlags, UndoFlags};
 pub use self::start::{parse, start, try_parse};

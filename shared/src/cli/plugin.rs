@@ -19,6 +19,11 @@ pub trait Plugin {
         None
     }
 
+    /// Whether it says first where it works, as a command should that may change the wrong cluster.
+    fn names_its_place(&self) -> bool {
+        Self::HAS_RESULTS && self.change().is_some()
+    }
+
     fn mode(&self) -> Mode {
         self.change().map(ChangeFlags::mode).unwrap_or_default()
     }
@@ -46,7 +51,7 @@ pub trait Plugin {
     async fn run(&self, session: &Session, input: Input) -> Result<(), Fatal>;
 
     /// The exit code for a run that has ended in this way.
-    fn exit(&self, exit: Exit) -> Exit {
-        exit
+    fn exit(&self, exit: Exit) -> i32 {
+        exit as i32
     }
 }

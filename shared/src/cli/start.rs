@@ -6,19 +6,23 @@ use std::pin::pin;
 use std::rc::Rc;
 use std::time::Duration;
 
+use clap::CommandFactory;
 use futures::FutureExt;
 use tokio::sync::Mutex;
 
 use super::arguments::{self, BadValue};
 use super::completion::{self, Completed};
 use super::flags::{CONCURRENCY, ChangeFlags};
+use super::help::Usage;
 use super::{Plugin, signals};
 use crate::cluster::Api;
 use crate::cluster::connection::Connection;
 use crate::model::duration::format_duration;
 use crate::model::error::{Exit, Fatal};
+use crate::model::event::Event;
 use crate::model::event::Events;
 use crate::model::stop::{Cause, Stop};
+use crate::report::Summary;
 use crate::report::{self, Reporter};
 use crate::session::{Deadline, Mode, Session, Settings, WaitSettings};
 use crate::source::Input;
@@ -37,14 +41,15 @@ struct Invocation<'a, P> {
 }
 
 /// The plugin's flags, unless the command line is about tab completion, which ends here.
-pub fn parse<P: clap::Parser>() -> P {
-    try_parse().unwrap_or_else(|bad| bad.error.exit())
+pub fn parse<P: clap::Parser>(usage: Usage) -> P {
+    try_parse(usage).unwrap_or_else(|bad| arguments::exit_with(&bad.error, usage))
 }
 
 /// The same, for a plugin that has something to do about a bad value.
-pub fn try_parse<P: clap::Parser>() -> Result<P, Box<BadValue>> {
-    completion::answer_if_asked::<Completed<P>>();
-    arguments::parse::<Completed<P>>().map(|completed| completed.0)
+pub fn try_parse<P: clap::Parser>(usage: Usage) -> Result<P, Box<BadValue>> {
+    let command = || Completed::<P>::command().mut_args(|flag| usage.reword(flag));
+    completion::answer_if_asked(command);
+    arguments::parse::<Completed<P>>(command(), usage).map(|completed| completed.0)
 }
 
 pub fn start<P: Plugin>(plugin: &P) -> ! {
@@ -61,7 +66,7 @@ pub fn start<P: Plugin>(plugin: &P) -> ! {
         };
         let exit = plugin.exit(invocation.run().await);
         // Without waiting for open watches, or for a thread that still reads stdin.
-        std::process::exit(exit as i32)
+        std::process::exit(exit)
     })
 }
 
@@ -141,6 +146,12 @@ impl<P: Plugin> Invocation<'_, P> {
 
     async fn open(&self) -> Result<Option<(Session, Input)>, Fatal> {
         let Self { plugin, events, stop, .. } = self;
+        if let Some(path) = &plugin.common().report {
+            let summary = Summary::open(path, arguments::command_name());
+            self.reporter.write_also(
+                summary.map_err(|error| Fatal::input(format!("--report: cannot write {}: {error}", path.display())))?,
+            );
+        }
         let timeout = plugin.common().timeout;
         if timeout.is_zero() && plugin.change().is_some() {
             return Err(Fatal::input("--timeout must be above 0; to skip the last wait, use --wait=false"));
@@ -162,8 +173,8 @@ impl<P: Plugin> Invocation<'_, P> {
         })??;
         let Some((input, connection, waiting)) = read else { return Ok(None) };
         input.servers.check(&connection)?;
-        if plugin.change().is_some() && P::HAS_RESULTS {
-            events.note(format!("context {}, namespace {}", connection.context, connection.namespace));
+        if plugin.names_its_place() || plugin.common().report.is_some() {
+            events.emit(Event::Place { context: connection.context.clone(), namespace: connection.namespace.clone() });
         }
         // An early stage may print what a later one keeps in a Secret.
         input
@@ -182,7 +193,7 @@ impl<P: Plugin> Invocation<'_, P> {
             started: self.started,
             timeout: plugin.common().timeout,
             mode: plugin.mode(),
-            waiting,
+            waiting: WaitSettings { last_lines: waiting.logs || plugin.common().report.is_some(), ..waiting },
             writing: plugin.writing(),
             deleting: plugin.change().map(ChangeFlags::deleting).unwrap_or_default(),
             kubeconfig: plugin.common().connection.kubeconfig.clone(),

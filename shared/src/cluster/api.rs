@@ -117,9 +117,13 @@ impl Api {
 
     /// Deletes a record of our own, or of Helm's. One that is gone already is no error.
     pub async fn delete_own(&self, record: &Item) -> Result<(), ApiError> {
+        self.delete_own_with(record, DeleteOptions::default()).await
+    }
+
+    pub async fn delete_own_with(&self, record: &Item, options: DeleteOptions) -> Result<(), ApiError> {
         let permit = may_delete(Intent::Bookkeeping, record, &Scope::default(), &Facts::default());
         let permit = permit.map_err(|objection| ApiError::unexpected(objection.why.message))?;
-        match self.send(&Request::delete(&permit, DeleteOptions::default())).await {
+        match self.send(&Request::delete(&permit, options)).await {
             Err(error) if !error.is_absent() => Err(error),
             _ => Ok(()),
         }

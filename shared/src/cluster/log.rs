@@ -1,12 +1,19 @@
 //! Reads the log of one run of a container, and goes on where it was after the stream has ended.
 
 use std::collections::BTreeMap;
+use std::collections::BTreeSet;
+use std::time::Duration;
 
+use futures::future::join_all;
 use jiff::Timestamp;
+use serde_json::Value;
 
 use super::{Api, Request};
 use crate::model::api_error::ApiError;
+use crate::model::catalog::built_in;
+use crate::model::object::ObjectId;
 use crate::model::pace::give_way;
+use crate::model::workload::pod_references;
 
 /// A longer line is given out in pieces.
 const LONGEST_LINE: usize = 1 << 20;
@@ -28,10 +35,31 @@ impl LogSource {
         request.accept("*/*").query("container", &self.container).query("previous", self.previous.to_string())
     }
 
-    /// For an error message.
-    pub fn last_lines(&self) -> Request {
-        self.request().query("tailLines", LAST_LINES).query("limitBytes", LAST_BYTES)
+    /// For an error message. The masks learn the Pod's Secrets first, since a container that fails often prints them.
+    pub async fn last_lines(&self, api: &Api) -> Result<String, ApiError> {
+        let request = at_once(self.request().query("tailLines", LAST_LINES).query("limitBytes", LAST_BYTES));
+        let learning = async {
+            if let Ok(pod) = api.json(&at_once(Request::get(&built_in("Pod"), &self.namespace, &self.pod))).await {
+                learn_secrets(api, &self.namespace, &pod["spec"]).await;
+            }
+        };
+        let reply = tokio::join!(api.send(&request), learning).0?;
+        Ok(String::from_utf8_lossy(&reply.body).into_owned())
     }
+}
+
+fn at_once(request: Request) -> Request {
+    request.urgent().patience(Some(Duration::ZERO))
+}
+
+/// Teaches the masks the Secrets that a Pod with this spec reads, as far as we may read them.
+pub async fn learn_secrets(api: &Api, namespace: &str, spec: &Value) {
+    let secrets = BTreeSet::from_iter(pod_references(spec, namespace).into_iter().filter(ObjectId::is_secret));
+    let reads = secrets.iter().map(async |id| {
+        let live = api.json(&at_once(Request::get(&built_in("Secret"), namespace, &id.name))).await;
+        api.events.secrets().learn_live(id, live.ok().as_ref());
+    });
+    join_all(reads).await;
 }
 
 /// How far a log has been read. A kubelet starts only at a whole second, and may have rotated the file's start away.

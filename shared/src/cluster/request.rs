@@ -148,6 +148,10 @@ impl Request {
         self
     }
 
+    pub fn subresource(self, name: &str) -> Self {
+        Self { path: format!("{}/{name}", self.path), ..self }
+    }
+
     pub fn accept(self, accept: &'static str) -> Self {
         Self { accept, ..self }
     }

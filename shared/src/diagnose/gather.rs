@@ -85,9 +85,6 @@ async fn read(api: &Api, query: &Query) -> Result<Fetched, ApiError> {
             let is_whole = page.text("metadata.continue").is_empty();
             Ok(if is_whole { Answer::Objects(page.items("items").to_vec()) } else { Answer::Unknown })
         }
-        Query::Log(source) => {
-            let request = source.last_lines();
-            Ok(Answer::Text(String::from_utf8_lossy(&api.send(&once(request)).await?.body).into_owned()))
-        }
+        Query::Log(source) => source.last_lines(api).await.map(Answer::Text),
     }
 }

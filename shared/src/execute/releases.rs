@@ -13,6 +13,7 @@ use crate::helm::{Bookmark, NewRevision, Options, Pending, Records, Release, mas
 use crate::inventory::set::{ListedRelease, Set};
 use crate::model::catalog::built_in;
 use crate::model::error::Fatal;
+use crate::model::event::Event;
 use crate::model::event::Outcome;
 use crate::model::item::Role;
 use crate::model::object::ObjectId;
@@ -82,6 +83,10 @@ pub(super) async fn begin(execution: &Execution<'_>, stage: Option<usize>, new: 
         set.confirm_lock().await?;
     }
     let pending = Pending::begin(execution.session, new, &needed).await?;
+    execution
+        .session
+        .events
+        .emit(Event::Revision { number: pending.content.number(), of: format!("Helm release {}", id.name) });
     let (bookmark, change) = (Bookmark::of(id, &pending.content), change_of(&new.release, new.options.clone()));
     if let Some(set) = execution.set {
         // The record has the leftovers from here on.

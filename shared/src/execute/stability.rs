@@ -21,6 +21,7 @@ use crate::model::ownership;
 use crate::model::reason::Reason;
 use crate::model::stop::Cause;
 use crate::model::workload::{serves, template};
+use crate::rules::readiness::Readiness;
 use crate::rules::readiness::stability::{Mishap, Period, Stability, Watcher};
 use crate::rules::readiness::{self, Rules};
 use crate::session::Session;
@@ -52,9 +53,14 @@ fn is_watched(session: &Session, Candidate { item, live }: &Candidate) -> bool {
     let is_users_to_judge = !rules.conditions.is_empty()
         || Marks::read_live(live).ready_when.is_some()
         || readiness::has_rule(&item.id, live, rules);
+    let is_running =
+        readiness::wants_pods(live) && matches!(readiness::assess(&item.id, live, rules), Readiness::Ready);
     let pod = template(&item.id, live)
-        .filter(|_| serves(&item.id, live) && readiness::wants_pods(live) && !item.is_hook() && !is_users_to_judge);
-    pod.is_some_and(|pod| session.settings.waiting.stable_for.calls_for_a_look(pod, live, session.api.clock.now()))
+        .filter(|_| serves(&item.id, live) && is_running && !item.is_hook() && !is_users_to_judge);
+    let (period, now) = (session.settings.waiting.stable_for, session.api.clock.now());
+    // A Pod tells by itself when its containers started.
+    let is_settled = || item.id.is_pod() && Watcher::new(period).look(std::iter::once(&**live), now).is_none();
+    pod.is_some_and(|pod| period.calls_for_a_look(pod, live, now)) && !is_settled()
 }
 
 /// Returns the workloads that were looked at.
@@ -192,15 +198,10 @@ impl Vigil<'_> {
             id.namespace,
             if previous { " --previous" } else { "" }
         );
-        if self.session.settings.waiting.logs {
-            let request =
-                LogSource { namespace: id.namespace.clone(), pod: pod.clone(), container, previous }.last_lines();
-            let reply = timeout(LAST_LOOK, self.session.api.send(&request)).await.ok().and_then(Result::ok);
-            let log = self
-                .session
-                .events
-                .secrets()
-                .redact(&String::from_utf8_lossy(&reply.map(|reply| reply.body).unwrap_or_default()));
+        if self.session.settings.waiting.last_lines {
+            let source = LogSource { namespace: id.namespace.clone(), pod: pod.clone(), container, previous };
+            let log = timeout(LAST_LOOK, source.last_lines(&self.session.api)).await.ok().and_then(Result::ok);
+            let log = self.session.events.secrets().redact(&log.unwrap_or_default());
             text.extend(log.lines().map(|line| format!("\n| {line}")));
         }
         text + &next

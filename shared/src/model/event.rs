@@ -97,7 +97,19 @@ pub enum Event {
     /// It is printed at the end of the run, before the verdict.
     Error(String),
     /// Text for stdout, exactly as it is, from a command that has no result lines.
-    Output(String),
+    Output(Vec<u8>),
+    /// Where the run works.
+    Place {
+        context: String,
+        namespace: String,
+    },
+    /// The revision of a set or a Helm release that stands for the run.
+    Revision {
+        number: u64,
+        of: String,
+    },
+    /// The end of a log that has gone to stdout, for the report.
+    LastLines(String),
     /// The undoing of a failed run begins, so its errors are printed at once too.
     Undoing,
     /// The verdict says so.
@@ -133,7 +145,11 @@ impl Event {
     fn masked(mut self, secrets: &KnownSecrets) -> Self {
         let redact = |text: &mut String| *text = secrets.redact(text);
         match &mut self {
-            Self::Note(text) | Self::Warning(text) | Self::Error(text) | Self::Log { line: text, .. } => redact(text),
+            Self::Note(text)
+            | Self::Warning(text)
+            | Self::Error(text)
+            | Self::LastLines(text)
+            | Self::Log { line: text, .. } => redact(text),
             Self::Waiting(_, why) | Self::Result(ObjectResult { why: Some(why), .. }) => redact(&mut why.message),
             Self::Diff { before, after, .. } => (*before, *after) = masked_pair(before, after, secrets),
             Self::Findings(findings) => {

@@ -1,6 +1,7 @@
 //! Pod templates, wherever they are.
 
 use serde_json::Value;
+use serde_json::json;
 
 use crate::model::catalog::is_custom_group;
 use crate::model::json::Json;
@@ -71,6 +72,20 @@ pub fn is_claim_of(stateful_set: &Value, claim: &str) -> bool {
 pub fn is_claim_from(stateful_set: &Value, template: &Value, claim: &str) -> bool {
     let ordinal = claim.strip_prefix(&format!("{}-{}-", template.name(), stateful_set.name()));
     ordinal.is_some_and(|ordinal| ordinal.parse::<u32>().is_ok())
+}
+
+/// A Pod spec of a workload, with the volumes that a StatefulSet would add for its first Pod.
+pub fn with_first_claims(id: &ObjectId, workload: &Value, mut spec: Value) -> Value {
+    let (claims, first) = (workload.items("spec.volumeClaimTemplates"), workload.number("spec.ordinals.start"));
+    let is_own = |volume: &&Value| claims.iter().all(|claim| claim.name() != volume.text("name"));
+    let claimed = claims.iter().map(|claim| {
+        json!({"name": claim.name(), "persistentVolumeClaim": {"claimName": format!("{}-{}-{first}", claim.name(), id.name)}})
+    });
+    let volumes = spec.items("volumes").iter().filter(is_own).cloned().chain(claimed).collect();
+    if let Some(fields) = spec.as_object_mut().filter(|_| !claims.is_empty()) {
+        fields.insert("volumes".into(), volumes);
+    }
+    spec
 }
 
 /// Whether a StatefulSet's retention policy deletes its claims with it.

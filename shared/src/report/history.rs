@@ -1,9 +1,11 @@
 //! What `ordered-history` prints on stdout.
 
+use console::Term;
 use serde_json::{Value, json};
 
 use super::Format;
 use super::text::{escaped, escaped_json};
+use super::text::{width_of, wrapped};
 use crate::helm::Bookmark;
 use crate::inventory::history::{Revision, Snapshot};
 use crate::model::mask::{KnownSecrets, masked};
@@ -23,17 +25,34 @@ fn text(lines: impl IntoIterator<Item = String>) -> String {
     lines.into_iter().map(|line| line + "\n").collect()
 }
 
+/// On a terminal that is too narrow, these columns go below their row, one after another until the rest fits.
+const MOVABLE: [&str; 4] = ["MESSAGE", "CHANGES", "USER", "COMMIT"];
+const GAP: &str = "   ";
+
 fn table(heading: &str, rows: Vec<Vec<String>>) -> Vec<String> {
-    let heading = (!rows.is_empty()).then(|| Vec::from_iter(heading.split_whitespace().map(str::to_owned)));
+    let (room, names) = (width_of(&Term::stdout()), Vec::from_iter(heading.split_whitespace().map(str::to_owned)));
     let cell = |text: &String| if text.is_empty() { "-".to_owned() } else { escaped(text) };
-    let rows: Vec<Vec<String>> = heading.iter().chain(&rows).map(|row| row.iter().map(cell).collect()).collect();
-    let width = |column: usize| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or_default();
-    let widths: Vec<_> = (0..rows.first().map_or(0, Vec::len)).map(width).collect();
-    let line = |row: &Vec<String>| {
-        let cells: String = row.iter().zip(&widths).map(|(cell, &width)| format!("{cell:width$}   ")).collect();
-        cells.trim_end().to_owned()
+    let rows = Vec::from_iter(
+        (!rows.is_empty()).then_some(&names).into_iter().chain(&rows).map(|row| Vec::from_iter(row.iter().map(cell))),
+    );
+    let widths = Vec::from_iter(
+        (0..names.len()).map(|column| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or_default()),
+    );
+    let (mut kept, mut moved) = (Vec::from_iter(0..names.len()), Vec::new());
+    for name in MOVABLE {
+        if kept.iter().map(|&column| widths[column] + GAP.len()).sum::<usize>() - GAP.len() > room {
+            moved.extend(kept.extract_if(.., |column| names[*column] == name));
+        }
+    }
+    moved.sort_unstable();
+    let lines = |(at, row): (usize, &Vec<String>)| {
+        let cells = String::from_iter(kept.iter().map(|&column| format!("{:1$}{GAP}", row[column], widths[column])));
+        let below = moved.iter().filter(|&&column| at > 0 && row[column] != "-");
+        let below =
+            below.map(|&column| wrapped(&format!("  {}: {}", names[column].to_lowercase(), row[column]), room, 4));
+        Vec::from_iter([cells.trim_end().to_owned()].into_iter().chain(below))
     };
-    rows.iter().map(line).collect()
+    rows.iter().enumerate().flat_map(lines).collect()
 }
 
 fn as_json(revision: &Revision) -> Value {
@@ -141,7 +160,7 @@ pub fn manifests(snapshot: &Snapshot, secrets: &KnownSecrets, format: Format) ->
 }
 
 /// YAML leaves raw some characters that a terminal obeys. JSON, which is YAML too, can escape them.
-fn yaml(object: &Value) -> String {
+pub fn yaml(object: &Value) -> String {
     let yaml = serde_yaml::to_string(object).unwrap_or_default();
     if escaped_json(&yaml) != yaml {
         return escaped_json(&format!("{object:#}"));

@@ -3,10 +3,11 @@
 use std::cell::Cell;
 use std::time::Duration;
 
-use console::{Term, measure_text_width, truncate_str};
+use console::{Term, truncate_str};
 use tokio::time::Instant;
 
 use super::text::escaped;
+use super::text::wrapped;
 use crate::model::duration::format_duration;
 
 const MOST_LINES: usize = 20;
@@ -55,24 +56,12 @@ impl LiveView {
     }
 }
 
-fn wrapped(wait: &str, width: usize) -> Vec<String> {
-    let mut lines: Vec<String> = Vec::new();
-    for word in wait.split(' ') {
-        match lines.last_mut() {
-            Some(line) if measure_text_width(line) + measure_text_width(word) < width => line.extend([" ", word]),
-            Some(_) => lines.push(format!("    {word}")),
-            None => lines.push(format!("  {word}")),
-        }
-    }
-    lines
-}
-
 /// Each wait gets a line. The first ones also get the lines that are left over, as a wait's reason comes last.
 fn layout(waits: &[String], room: usize, width: usize) -> Vec<String> {
     let mut spare = room.saturating_sub(waits.len());
     let mut lines = Vec::new();
     for wait in waits.iter().take(room).map(|wait| escaped(&wait.replace('\n', " "))) {
-        let whole = wrapped(&wait, width);
+        let whole = Vec::from_iter(wrapped(&format!("  {wait}"), width, 4).lines().map(str::to_owned));
         if whole.len() <= spare + 1 {
             spare -= whole.len() - 1;
             lines.extend(whole);

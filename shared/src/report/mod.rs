@@ -4,19 +4,23 @@
 pub mod diff;
 pub mod history;
 mod live;
+mod markdown;
 mod prompt;
 mod result;
 mod stages;
 mod streams;
+mod summary;
 mod text;
 mod verdict;
 mod waits;
+mod workflow;
 
 use std::cell::RefCell;
 use std::collections::HashSet;
 use std::rc::Rc;
 use std::time::Duration;
 
+use console::Term;
 use tokio::time::{Instant, sleep, timeout};
 
 use self::live::LiveView;
@@ -24,6 +28,7 @@ pub use self::prompt::keyboard;
 pub use self::result::Format;
 use self::stages::{StageName, Stages};
 use self::streams::Streams;
+pub use self::summary::Summary;
 use self::text::{Palette, Tone};
 use self::verdict::Tally;
 use self::waits::Waits;
@@ -72,6 +77,7 @@ struct Printer {
     noticed: usize,
     expected: usize,
     tally: Tally,
+    summary: Option<Summary>,
 }
 
 /// Lets the held events out when the question is answered, or given up.
@@ -100,6 +106,7 @@ impl Reporter {
             noticed: 0,
             expected: 0,
             tally: Tally::default(),
+            summary: None,
         })));
         let ticking = reporter.clone();
         tokio::task::spawn_local(async move {
@@ -109,6 +116,10 @@ impl Reporter {
             }
         });
         reporter
+    }
+
+    pub fn write_also(&self, summary: Summary) {
+        self.0.borrow_mut().summary = Some(summary);
     }
 
     pub fn events(&self) -> Events {
@@ -121,7 +132,7 @@ impl Reporter {
         Box::new(move |question| {
             let reporter = reporter.clone();
             Box::pin(async move {
-                reporter.0.borrow().stderr(&text::indented(&question));
+                reporter.0.borrow().say(&text::indented(&question));
                 let view = reporter.0.borrow_mut().view.take();
                 reporter.0.borrow_mut().held = Some(Vec::new());
                 let _question = OpenQuestion(reporter.clone());
@@ -168,9 +179,9 @@ impl Printer {
         }
     }
 
-    fn stdout(&self, text: &str) {
+    fn stdout(&self, bytes: &[u8]) {
         self.clear_view();
-        self.streams.stdout(text);
+        self.streams.stdout(bytes);
     }
 
     fn stderr(&self, text: &str) {
@@ -178,8 +189,13 @@ impl Printer {
         self.streams.stderr(&format!("{text}\n"));
     }
 
+    /// A message of our own, which a terminal gets wrapped at words.
+    fn say(&self, message: &str) {
+        self.stderr(&text::fitted(message, text::width_of(&Term::stderr())));
+    }
+
     fn labelled(&self, tone: Tone, label: &str, text: &str) {
-        self.stderr(&format!("{} {}", self.palette.paint(tone, label), text::indented(text)));
+        self.say(&format!("{} {}", self.palette.paint(tone, label), text::indented(text)));
     }
 
     fn take_in(&mut self, stage: StageName, event: Event) {
@@ -189,6 +205,9 @@ impl Printer {
         if let Some(name) = &stage {
             self.stages.note(name, &event);
         }
+        if let Some(summary) = &mut self.summary {
+            summary.note(&event);
+        }
         self.print(stage, event);
     }
 
@@ -197,7 +216,7 @@ impl Printer {
             Event::Result(result) => {
                 self.tally.add(&result);
                 if let Some(line) = result::line(&result, self.options.format) {
-                    self.stdout(&(line + "\n"));
+                    self.stdout((line + "\n").as_bytes());
                 }
             }
             Event::Output(text) => self.stdout(&text),
@@ -211,18 +230,26 @@ impl Printer {
                 self.noticed = self.errors.len();
                 self.stderr("rolling back");
             }
-            Event::Note(text) => self.stderr(&text::indented(&text)),
+            Event::Note(text) => self.say(&text::indented(&text)),
+            Event::Place { context, namespace } => {
+                self.say(&text::indented(&format!("context {context}, namespace {namespace}")))
+            }
             Event::Warning(text) if self.warned.insert(text.clone()) => self.labelled(Tone::Caution, "warning:", &text),
             Event::Request(text) if self.options.verbose => {
                 self.stderr(&self.palette.paint(Tone::Faint, &text::indented(&text)))
             }
-            Event::Warning(_) | Event::Request(_) | Event::StageBegun | Event::StageEnded { .. } => {}
+            Event::Warning(_)
+            | Event::Request(_)
+            | Event::StageBegun
+            | Event::StageEnded { .. }
+            | Event::Revision { .. }
+            | Event::LastLines(_) => {}
             Event::Log { .. } if self.streams.err.backlog() > MOST_BACKLOG => self.print(
                 stage,
                 Event::Warning("some lines of logs are left out, because stderr is read too slowly".into()),
             ),
             Event::Log { source, line } => self.stderr(&text::log_line(&source, &line, self.palette)),
-            Event::Plan(rows) => self.stderr(&text::plan(&rows, self.palette)),
+            Event::Plan(rows) => self.stderr(&text::plan(&rows, self.palette, text::width_of(&Term::stderr()))),
             Event::Diff { id, before, after } => {
                 diff::render(&id, before, after, self.palette).into_iter().for_each(|diff| self.stderr(&diff))
             }
@@ -272,19 +299,29 @@ impl Printer {
         self.streams.clone()
     }
 
+    fn verdict(&self, exit: Exit, palette: Palette) -> String {
+        // After an undo, what the stages had changed is back.
+        let stages = self.tally.undo.is_none().then(|| self.stages.verdict(self.options.dry_run));
+        self.tally.verdict(exit, self.started.elapsed(), &self.options, palette) + &stages.unwrap_or_default()
+    }
+
     fn conclude(&mut self, exit: Exit, loss: Option<String>) {
         if !self.options.quiet {
-            self.tally.reasons_to_keep().for_each(|line| self.stderr(&text::indented(&line)));
+            self.tally.reasons_to_keep().for_each(|line| self.say(&text::indented(&line)));
         }
-        let mut said = HashSet::new();
-        for error in self.errors.iter().map(|(_, error)| error).chain(&loss).filter(|error| said.insert(*error)) {
-            self.labelled(Tone::Bad, "error:", error);
+        let (summary, mut said) = (self.summary.take(), HashSet::new());
+        let errors =
+            Vec::from_iter(self.errors.iter().map(|(_, error)| error).chain(&loss).filter(|error| said.insert(*error)));
+        // The work is done, and the exit code is about that.
+        if let Some(Err(error)) =
+            summary.map(|summary| summary.append(exit, &self.verdict(exit, Palette(false)), &errors))
+        {
+            self.labelled(Tone::Caution, "warning:", &format!("the report is not written: {error}"));
         }
+        self.streams.annotate(&errors);
+        errors.iter().for_each(|error| self.labelled(Tone::Bad, "error:", error));
         if self.options.verdict && !(self.options.quiet && exit == Exit::Done) {
-            let verdict = self.tally.verdict(exit, self.started.elapsed(), &self.options);
-            // After an undo, what the stages had changed is back.
-            let stages = self.tally.undo.is_none().then(|| self.stages.verdict(self.options.dry_run));
-            self.stderr(&(verdict + &stages.unwrap_or_default()));
+            self.say(&self.verdict(exit, self.palette));
         }
     }
 }

@@ -1,6 +1,10 @@
 //! stdout and stderr, each written by a thread of its own, so that a reader who stalls holds up no deadline or signal.
 
+use super::workflow;
+
+use std::cell::OnceCell;
 use std::io::{self, Write};
+use std::rc::Rc;
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
@@ -56,10 +60,10 @@ impl Stream {
         Self(shared)
     }
 
-    fn push(&self, text: &str) {
+    fn push(&self, bytes: &[u8]) {
         let mut state = self.0.lock();
-        state.queued.extend_from_slice(text.as_bytes());
-        state.backlog += text.len();
+        state.queued.extend_from_slice(bytes);
+        state.backlog += bytes.len();
         self.0.changed.notify_all();
     }
 
@@ -92,20 +96,52 @@ impl Stream {
 pub(super) struct Streams {
     pub out: Stream,
     pub err: Stream,
+    /// Under GitHub Actions: the word that switches its commands on again, once we have switched them off.
+    runner: Option<Rc<OnceCell<String>>>,
 }
 
 impl Streams {
     pub(super) fn open() -> Self {
-        Self { out: Stream::to(io::stdout()), err: Stream::to(io::stderr()) }
+        Self {
+            out: Stream::to(io::stdout()),
+            err: Stream::to(io::stderr()),
+            runner: workflow::is_listening().then(Rc::default),
+        }
     }
 
-    pub(super) fn stdout(&self, text: &str) {
+    pub(super) fn stdout(&self, bytes: &[u8]) {
+        if let Some(word) = &self.runner
+            && word.get().is_none()
+            && workflow::has_command(&String::from_utf8_lossy(bytes))
+        {
+            self.command(&format!(
+                "::stop-commands::{}\n",
+                word.get_or_init(|| format!("{:032x}", fastrand::u128(..)))
+            ));
+            self.err.settle();
+            std::thread::sleep(TURN);
+        }
         self.err.settle();
-        self.out.push(text);
+        self.out.push(bytes);
     }
 
     pub(super) fn stderr(&self, text: &str) {
+        self.command(&if self.runner.is_some() { workflow::defused(text) } else { text.into() });
+    }
+
+    fn command(&self, text: &str) {
         self.out.settle();
-        self.err.push(text);
+        self.err.push(text.as_bytes());
+    }
+
+    /// Gives a runner that listens an annotation for each error. Nothing may go to stdout after this.
+    pub(super) fn annotate(&self, errors: &[&String]) {
+        let Some(word) = &self.runner else { return };
+        if let Some(word) = word.get() {
+            // The runner reads the two streams apart, and must be through with stdout first.
+            std::thread::sleep(5 * TURN);
+            self.command(&format!("::{word}::\n"));
+        }
+        errors.iter().for_each(|error| self.command(&workflow::annotation(error)));
     }
 }

@@ -1,6 +1,7 @@
 //! Text that is safe to show, and its colours.
 
 use console::strip_ansi_codes;
+use console::{Term, measure_text_width};
 use owo_colors::OwoColorize;
 
 use crate::model::event::PlanRow;
@@ -68,7 +69,40 @@ pub(super) fn indented(text: &str) -> String {
     text.trim_end().split('\n').map(escaped).collect::<Vec<String>>().join("\n  ")
 }
 
-pub(super) fn plan(rows: &[PlanRow], palette: Palette) -> String {
+/// How long a line may be. A file or a pipe gets whole lines, so that they can be searched.
+pub(super) fn width_of(stream: &Term) -> usize {
+    stream.size_checked().filter(|_| stream.is_term()).map_or(usize::MAX, |(_, columns)| columns.into())
+}
+
+/// Breaks a line between words. What follows a break is indented by `indent`.
+pub(super) fn wrapped(line: &str, width: usize, indent: usize) -> String {
+    let (mut text, mut used, mut has_word) = (String::new(), 0, false);
+    for (at, word) in line.split(' ').enumerate() {
+        let length = measure_text_width(word);
+        if has_word && length > 0 && used + 1 + length > width {
+            text.truncate(text.trim_end().len());
+            text += &format!("\n{:indent$}", "");
+            used = indent;
+        } else if at > 0 {
+            text.push(' ');
+            used += 1;
+        }
+        text += word;
+        (used, has_word) = (used + length, has_word || length > 0);
+    }
+    text
+}
+
+/// Wraps each line of a message, except for a command that is to be copied and a container's own lines.
+pub(super) fn fitted(message: &str, width: usize) -> String {
+    let fit = |line: &str| match line.trim_start() {
+        rest if rest.starts_with("next: ") || rest.starts_with("| ") => line.to_owned(),
+        rest => wrapped(line, width, if rest.starts_with("- ") { 4 } else { 2 }),
+    };
+    Vec::from_iter(message.split('\n').map(fit)).join("\n")
+}
+
+pub(super) fn plan(rows: &[PlanRow], palette: Palette, width: usize) -> String {
     let mut lines = vec![palette.paint(Tone::Heading, "STEP  ACTION     OBJECT")];
     for row in rows {
         let tone = match row.action.trim_end_matches('*') {
@@ -88,7 +122,7 @@ pub(super) fn plan(rows: &[PlanRow], palette: Palette) -> String {
             lines.push(palette.paint(Tone::Faint, &format!("{:17}{branch} {}", "", escaped(wait))));
         }
     }
-    lines.join("\n")
+    Vec::from_iter(lines.iter().map(|line| wrapped(line, width, 19))).join("\n")
 }
 
 #[cfg(test)]

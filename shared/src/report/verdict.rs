@@ -35,7 +35,7 @@ impl Tally {
         self.kept.iter().map(|(why, ids)| format!("kept {}: {why}", subjects(&Vec::from_iter(ids))))
     }
 
-    pub(super) fn verdict(&self, exit: Exit, took: Duration, options: &super::Options) -> String {
+    pub(super) fn verdict(&self, exit: Exit, took: Duration, options: &super::Options, palette: Palette) -> String {
         let (tone, word) = match exit {
             Exit::Done => (Tone::Good, "done in"),
             Exit::TimedOut if options.looks_once => (Tone::Bad, "not done after"),
@@ -58,7 +58,7 @@ impl Tally {
         counts.sort_by_key(|(outcome, _)| (**outcome == Outcome::Skipped, **outcome == Outcome::Failed));
         let counts = Vec::from_iter(counts.iter().map(|(outcome, count)| format!("{count} {}", outcome.word())));
         let colon = if counts.is_empty() { "" } else { ": " };
-        Palette(options.color).paint(tone, &format!("{dry_run}{word} {time}{undo}")) + colon + &counts.join(", ")
+        palette.paint(tone, &format!("{dry_run}{word} {time}{undo}")) + colon + &counts.join(", ")
     }
 }
 
@@ -71,8 +71,9 @@ mod tests {
     fn the_last_line_has_the_outcome_the_time_and_the_counts() {
         let counts = [(Outcome::Skipped, 16), (Outcome::Failed, 1), (Outcome::Configured, 3)].into();
         let mut tally = Tally { counts, ..Tally::default() };
-        let line =
-            |tally: &Tally, exit, millis| tally.verdict(exit, Duration::from_millis(millis), &Options::default());
+        let line = |tally: &Tally, exit, millis| {
+            tally.verdict(exit, Duration::from_millis(millis), &Options::default(), Palette(false))
+        };
         assert_eq!(line(&Tally::default(), Exit::Done, 1_240), "done in 1.2s");
         assert_eq!(line(&tally, Exit::TimedOut, 120_300), "timed out after 2m: 3 configured, 1 failed, 16 skipped");
         tally.undo = Some(Undo::Done);

@@ -5,6 +5,7 @@ pub mod cure;
 pub mod deletion;
 pub mod drift;
 pub mod fields;
+pub mod job;
 
 pub mod membership;
 pub mod order;

@@ -35,7 +35,7 @@ pub async fn run(session: &Session, settings: &DiffSettings, input: Input) -> Re
     let is_validated = session.settings.mode != Mode::ReadOnly && !diff.lacks_rights;
     let review = Review { diff: &diff, context: &session.api.connection.context, is_validated };
     let text = session.attempt(async { Ok(review.print(settings.format, settings.color).await) }).await?;
-    session.events.emit(Event::Output(text + "\n"));
+    session.events.emit(Event::Output((text + "\n").into()));
     for (entry, failure) in diff.entries.iter().filter_map(|entry| Some((entry, entry.refusal.as_ref()?))) {
         let mut text = format!("{}: {}", entry.id, failure.why.message);
         text.extend(entry.origin.iter().map(|origin| format!("\nfrom {origin}")));

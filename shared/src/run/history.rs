@@ -66,7 +66,7 @@ async fn all_sets(session: &Session, settings: &HistorySettings) -> Result<(), F
             format!("no sets in namespace {namespace}")
         });
     }
-    session.events.emit(Event::Output(history::sets(&rows, settings.all_namespaces, settings.format)));
+    session.events.emit(Event::Output(history::sets(&rows, settings.all_namespaces, settings.format).into()));
     Ok(())
 }
 
@@ -124,11 +124,13 @@ async fn one_set(session: &Session, settings: &HistorySettings, name: &str) -> R
         for id in &snapshot.withheld {
             session.events.note(format!("{id} is not shown: a Secret of another namespace is not stored"));
         }
-        session.events.emit(Event::Output(history::manifests(&snapshot, session.events.secrets(), settings.format)));
+        session
+            .events
+            .emit(Event::Output(history::manifests(&snapshot, session.events.secrets(), settings.format).into()));
     } else if history.newest().is_none() {
         session.events.note(format!("the set {name} has no history yet; it begins with the next ordered-apply"));
     } else {
-        session.events.emit(Event::Output(history::revisions(&history.revisions, settings.format)));
+        session.events.emit(Event::Output(history::revisions(&history.revisions, settings.format).into()));
     }
     Ok(())
 }

@@ -4,6 +4,7 @@ pub mod apply;
 pub mod delete;
 pub mod diff;
 pub mod history;
+pub mod job;
 pub mod recreate;
 pub mod rollback;
 mod undo;

@@ -43,6 +43,8 @@ pub struct WaitSettings {
     pub ignore_dependents: bool,
     pub fail_fast: bool,
     pub logs: bool,
+    /// Whether an error has a failed container's last lines.
+    pub last_lines: bool,
     pub stable_for: Period,
 }
 

@@ -20,7 +20,8 @@ fn a_slow_rollout_is_looked_into_and_gets_no_cause() {
 fn a_run_that_does_not_stall_sends_no_request_for_diagnosis() {
     let ns = cluster().namespace();
     let proxy = ns.recording_proxy();
-    ns.run("ordered-apply", [], [deployment("web"), service("web")]).assert_success();
+    let probed = deployment("web").container("readinessProbe.tcpSocket.port", 80);
+    ns.run("ordered-apply", [], [probed, service("web")]).assert_success();
 
     ns.command("wait-ready").args("deployment/web service/web").kubeconfig(proxy.kubeconfig()).run().assert_success();
 

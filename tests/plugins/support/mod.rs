@@ -4,13 +4,14 @@ use std::path::Path;
 
 pub use test_cluster::*;
 
-pub const PLUGINS: [&str; 8] = [
+pub const PLUGINS: [&str; 9] = [
     "ordered-apply",
     "ordered-delete",
     "ordered-diff",
     "ordered-history",
     "ordered-rollback",
     "recreate",
+    "run-job",
     "wait-gone",
     "wait-ready",
 ];

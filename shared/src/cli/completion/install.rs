@@ -4,13 +4,14 @@ use std::env::{self, consts::EXE_SUFFIX};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-const PLUGINS: [&str; 8] = [
+const PLUGINS: [&str; 9] = [
     "ordered_apply",
     "ordered_delete",
     "ordered_diff",
     "ordered_history",
     "ordered_rollback",
     "recreate",
+    "run_job",
     "wait_gone",
     "wait_ready",
 ];

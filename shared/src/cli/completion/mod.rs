@@ -51,12 +51,12 @@ impl<P: Parser> FromArgMatches for Completed<P> {
 }
 
 /// If kubectl is asking for completions, this gives them and exits. Any trouble only means that there are none.
-pub fn answer_if_asked<P: Parser>() {
+pub fn answer_if_asked(command: impl Fn() -> Command) {
     let mut words = std::env::args_os().skip(1).map(|word| word.to_string_lossy().into_owned());
     if words.next().as_deref() != Some("__complete") {
         return;
     }
-    let mut command = P::command();
+    let mut command = command();
     command.build();
     let line: Line<'_> = Line::read(&command, words.collect());
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().expect("room for a runtime");

@@ -17,6 +17,7 @@ use crate::helm::Bookmark;
 use crate::inventory::history::{self, Ending, Fault, History, Revision, Snapshot, StoredStage};
 use crate::inventory::set::Set;
 use crate::model::error::Fatal;
+use crate::model::event::Event;
 use crate::model::item::{Item, Role};
 use crate::model::marks::{is_rollback_hook, is_test_hook};
 use crate::model::object::ObjectId;
@@ -302,6 +303,9 @@ impl<'a> Recorder<'a> {
         let listed = if is_ours { Box::pin(self.close_revision(log, ending)).await } else { Vec::new() };
         let storage = set.storage();
         let history = set.history();
+        if let Some(newest) = history.newest().filter(|_| is_ours) {
+            self.session.events.emit(Event::Revision { number: newest.number, of: format!("set {}", set.parent.name) });
+        }
         if is_ours && history.fault.is_none() {
             set.sweep_archives(&history).await;
         }

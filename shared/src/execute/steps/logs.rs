@@ -10,10 +10,13 @@ use tokio::sync::SetOnce;
 use tokio::time::timeout;
 
 use super::turn::Turn;
+use crate::cluster::log::learn_secrets;
 use crate::execute::logs::{Follower, Run};
 use crate::model::event::{Event, Outcome};
 use crate::model::json::Json;
 use crate::model::mask::KeyTracker;
+use crate::model::workload::template;
+use crate::rules::job::has_ended;
 
 /// A test's log is always shown, as its delete policy may leave nothing else to go by.
 pub async fn with_logs<T>(turn: Turn<'_>, wait: impl Future<Output = T>) -> T {
@@ -24,11 +27,13 @@ pub async fn with_logs<T>(turn: Turn<'_>, wait: impl Future<Output = T>) -> T {
         return wait.await;
     }
     let is_new = matches!(turn.action(), Some(Outcome::Created | Outcome::Recreated));
-    let has_ended = |job: &Value| ["Complete", "Failed"].iter().any(|end| job.condition_with(end, "True").is_some());
+
     let (has_waited, mut wait) = (SetOnce::new(), pin!(wait));
     let following = Box::pin(async {
         let live = turn.store.until(|view| view.object(&item.resource, &id), |_| Ok(())).await;
         let Some(owner) = live.ok().flatten().filter(|live| is_new || !has_ended(live)) else { return };
+        let spec = template(&id, &owner).map_or(&Value::Null, |template| &template["spec"]);
+        learn_secrets(&session.api, &id.namespace, spec).await;
         let keys = RefCell::new(HashMap::<Run, KeyTracker>::new());
         let show = |run: &Run, line: &[u8]| {
             let name = if owner.number("spec.parallelism") > 1 { format!("pod/{}", run.pod) } else { id.short() };

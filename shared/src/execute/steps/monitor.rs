@@ -71,7 +71,7 @@ fn has_new_pods(turn: Turn<'_>) -> bool {
 
 impl<'a> Monitor<'a> {
     pub(super) fn new(run: &'a PhaseRun<'a>, open: &'a Open) -> Self {
-        let diagnoser = Diagnoser::new(run.session.api.clone(), run.session.settings.waiting.logs);
+        let diagnoser = Diagnoser::new(run.session.api.clone(), run.session.settings.waiting.last_lines);
         Self {
             run,
             open,

@@ -1,30 +1,17 @@
-//! `ordered-diff -o markdown`: a comment for a pull request. Foreign text stands only in code, where it can neither
-//! format anything nor mention anyone.
+//! `ordered-diff -o markdown`: a comment for a pull request.
 
 use super::{Review, lines, relabelled, remarks};
 use crate::model::pace::give_way;
 use crate::plan::diff::{ObjectDiff, Verb};
+use crate::report::markdown::{code, fenced, fitting};
 use crate::report::text::escaped;
 
 /// GitHub's limit on a comment is in characters, of which none takes less than a byte.
 const LIMIT: usize = 65_536;
 /// For the note on what was cut, and the line breaks between the parts.
 const RESERVE: usize = 400;
-/// The bytes below which a diff is not worth showing, and the characters of a name or a remark.
+/// The bytes below which a diff is not worth showing.
 const SHORTEST_DIFF: usize = 600;
-const LONGEST_TEXT: usize = 400;
-
-fn code(text: &str) -> String {
-    let (text, mut safe) = (escaped(text), String::new());
-    for character in text.chars().take(LONGEST_TEXT) {
-        if "&<>|`*_~[]\\@#$!".contains(character) {
-            safe += &format!("&#{};", u32::from(character));
-        } else {
-            safe.push(character);
-        }
-    }
-    format!("<code>{safe}{}</code>", if text.chars().count() > LONGEST_TEXT { "…" } else { "" })
-}
 
 fn row(entry: &ObjectDiff) -> String {
     let is_grave = entry.verb <= Verb::Replace || entry.refusal.is_some();
@@ -37,24 +24,14 @@ fn size(lines: &[String]) -> usize {
     lines.iter().map(|line| line.len() + 1).sum()
 }
 
-/// How many of these fit, from the first on.
-fn fitting(parts: &[String], room: usize) -> usize {
-    let mut used = 0;
-    let fits = |part: &&String| {
-        used += part.len() + 1;
-        used <= room
-    };
-    parts.iter().take_while(fits).count()
-}
-
 fn folded(entry: &ObjectDiff, lines: &[String], shown: usize) -> String {
     let mut text = lines[..shown].join("\n");
     if shown < lines.len() {
         text += &format!("\n… {} more lines", lines.len() - shown);
     }
-    let fence = "`".repeat(text.split(|c| c != '`').map(str::len).max().unwrap_or_default().max(2) + 1);
+
     let title = format!("{} {}", entry.verb.word(), code(&entry.id.to_string()));
-    format!("<details><summary>{title}</summary>\n\n{fence}diff\n{text}\n{fence}\n\n</details>\n")
+    format!("<details><summary>{title}</summary>\n\n{}\n</details>\n", fenced("diff", &text))
 }
 
 /// Small diffs stay whole, and the large ones share what room is left. Also returns how many were shortened, and how

@@ -5,8 +5,10 @@ mod lines;
 mod markdown;
 mod relabelled;
 
+use console::Term;
 use serde_json::Value;
 
+use super::text;
 use super::text::{Palette, Tone, escaped, escaped_json};
 use crate::model::object::ObjectId;
 use crate::model::pace::give_way;
@@ -119,6 +121,7 @@ impl Review<'_> {
 
     async fn text(&self, with_diffs: bool, palette: Palette) -> String {
         let mut lines = Vec::new();
+        let fit = |line: String| text::wrapped(&line, text::width_of(&Term::stdout()), "replace ".len());
         let (entries, relabelled) = relabelled::sort_out(self.entries());
         let width = if with_diffs { 0 } else { "replace".len() };
         for entry in entries {
@@ -136,11 +139,11 @@ impl Review<'_> {
             }
             let subject =
                 if remarks.is_empty() { entry.id.to_string() } else { format!("{}: {}", entry.id, remarks.join("; ")) };
-            lines.push(format!(
+            lines.push(fit(format!(
                 "{} {}",
                 palette.paint(tone, &format!("{:width$}", entry.verb.word())),
                 escaped(&subject)
-            ));
+            )));
             if with_diffs {
                 lines.extend(unified(&entry.id, &entry.before, &entry.after, palette));
                 lines.push(String::new());
@@ -150,10 +153,11 @@ impl Review<'_> {
         lines.extend(
             relabelled
                 .iter()
-                .map(|group| format!("{update} {}: {}", escaped(&group.subject()), escaped(&group.remark))),
+                .map(|group| format!("{update} {}: {}", escaped(&group.subject()), escaped(&group.remark)))
+                .map(fit),
         );
         let label = palette.paint(Tone::Caution, "note:");
-        lines.extend(self.notes().iter().map(|note| format!("{label} {}", escaped(note))));
+        lines.extend(self.notes().iter().map(|note| format!("{label} {}", escaped(note))).map(fit));
         let caveat = if self.is_validated { "" } else { "; not validated by the server" };
         lines.push(format!(
             "{} (context {}{caveat})",

@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 use crate::model::json::Json;
 use crate::model::object::ObjectId;
 use crate::model::workload::template;
+use crate::model::workload::with_first_claims;
 
 const NO_UID: &str = "00000000-0000-0000-0000-000000000000";
 
@@ -57,18 +58,7 @@ pub(super) fn pod(id: &ObjectId, workload: &Value) -> Option<Value> {
         kind => (workload.text("apiVersion"), kind),
     };
     let owner = json!({"apiVersion": api_version, "kind": kind, "name": stem, "uid": NO_UID, "controller": true});
-    let mut spec = template["spec"].clone();
-    let claims = workload.items("spec.volumeClaimTemplates");
-    if let Some(fields) = spec.as_object_mut().filter(|_| !claims.is_empty()) {
-        let is_own = |volume: &&Value| claims.iter().all(|claim| claim.name() != volume.text("name"));
-        let claimed = claims.iter().map(|claim| {
-            json!({"name": claim.name(), "persistentVolumeClaim": {"claimName": format!("{}-{}-0", claim.name(), id.name)}})
-        });
-        fields.insert(
-            "volumes".into(),
-            template.items("spec.volumes").iter().filter(is_own).cloned().chain(claimed).collect(),
-        );
-    }
+    let spec = with_first_claims(id, workload, template["spec"].clone());
     let metadata = json!({
         "name": name,
         "namespace": id.namespace,

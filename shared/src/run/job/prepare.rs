@@ -1,0 +1,82 @@
+//! Reads the template and what stands around it, and makes the Job. It changes nothing.
+
+use serde_json::Value;
+
+use super::schedule::Schedule;
+use crate::cluster::{Request, patience};
+use crate::model::catalog::{self, built_in};
+use crate::model::error::Fatal;
+use crate::model::json::Json;
+use crate::model::object::ObjectId;
+use crate::model::text::first_few;
+use crate::model::workload::template;
+use crate::rules::job::{self, Changes, Task};
+use crate::session::Session;
+use crate::source::Input;
+use crate::source::resolve::rough_id;
+use crate::source::stages::Stage;
+
+pub(super) struct Prepared {
+    /// Of the Job.
+    pub id: ObjectId,
+    pub task: Task,
+    /// The CronJob that it comes from, if that allows only one run at a time.
+    pub schedule: Option<Schedule>,
+}
+
+/// The object to copy, and where it is from.
+async fn source(session: &Session, input: &Input) -> Result<(ObjectId, Value, String), Fatal> {
+    if let Some(targets) = &input.targets {
+        let items = targets.resolve(session, None).await?;
+        let [item] = &items[..] else { return Err(Fatal::input("give one object as the template")) };
+        let live = session.api.get(&item.resource, &item.id.namespace, &item.id.name).await?;
+        let live = live.ok_or_else(|| Fatal::failed(format!("{} does not exist", item.id)))?;
+        return Ok((item.id.clone(), live, item.id.to_string()));
+    }
+    let documents = Vec::from_iter(input.stages.iter().flat_map(Stage::documents));
+    let [document] = documents[..] else {
+        let places = first_few(documents.iter().map(|document| &document.origin), 3);
+        return Err(Fatal::input(format!("the input must be one object, but it has {}: {places}", documents.len())));
+    };
+    let id = rough_id(document, &session.api.connection.namespace);
+    if let Some(given) = input.namespace.as_ref().filter(|given| **given != id.namespace) {
+        return Err(document.origin.error(format!("its namespace is {}, but -n says {given}", id.namespace)));
+    }
+    Ok((id, document.body.clone(), document.origin.to_string()))
+}
+
+/// `None` if they cannot be read.
+async fn all(session: &Session, group: &str, kind: &str, namespace: &str) -> Option<Vec<Value>> {
+    let resource = catalog::stable(group, kind)?;
+    session.api.list(&resource, &Request::list(&resource, namespace).patience(Some(patience::PREVIEW))).await.ok()
+}
+
+/// As the server ends a generated name. We pick it, so that a creation can safely be sent again.
+fn suffix() -> String {
+    const LETTERS: &[u8] = b"bcdfghjklmnpqrstvwxz2456789";
+    std::iter::repeat_with(|| char::from(LETTERS[fastrand::usize(..LETTERS.len())])).take(5).collect()
+}
+
+pub(super) async fn prepare(session: &Session, changes: &Changes, input: Input) -> Result<Prepared, Fatal> {
+    let (source_id, source, origin) = source(session, &input).await?;
+    let namespace = &source_id.namespace;
+    let (services, policies, schedule) = tokio::join!(
+        all(session, "", "Service", namespace),
+        all(session, "networking.k8s.io", "NetworkPolicy", namespace),
+        Schedule::check(session, &source_id, &source),
+    );
+    let task = job::make(&source_id, &source, changes, services.as_deref(), &suffix());
+    let (mut task, schedule) = (task.map_err(|problem| Fatal::input(format!("{origin}: {problem}")))?, schedule?);
+    if let Some(schedule) = &schedule {
+        task.job["metadata"]["labels"][job::RUN_OF] = schedule.uid().into();
+    }
+
+    let old = template(&source_id, &source).map_or(&Value::Null, |template| template.at("metadata.labels"));
+    let policies = policies.unwrap_or_default();
+    for policy in job::lost_policies(&policies, old, task.job.at("spec.template.metadata.labels")) {
+        session.events.warn(format!(
+            "the NetworkPolicy {policy} does not cover this Pod, which lacks the labels that a Service or a controller selects by"
+        ));
+    }
+    Ok(Prepared { id: built_in("Job").id(namespace, task.job.name()), task, schedule })
+}
