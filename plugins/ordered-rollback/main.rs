@@ -13,7 +13,7 @@ const EXAMPLES: &str = "\
 Examples:
   kubectl ordered-rollback -n shop --applyset shop
   kubectl ordered-rollback -n shop --applyset shop --to 3 --dry-run --diff
-  kubectl ordered-rollback -n shop --applyset shop -y --message 'checkout is down'";
+  kubectl ordered-rollback -n shop --applyset shop -y --message 'bad release'";
 
 const USAGE: Usage = Usage {
     usual: &[

@@ -107,7 +107,7 @@ fn a_pod_that_cannot_start_gets_its_cause_and_one_that_is_deleted_is_no_success(
     ns.run(RUN, "--keep", job("typo").fate(Fate::ImageMissing)).assert_exit(125).assert_stderr("ImagePullBackOff");
     assert_nothing_left(&ns);
     let run = ns.spawn(RUN, "", job("needy").env_from("secret", "login"));
-    run.await_stderr("login does not exist");
+    run.await_stderr("Pods need the Secret login");
     ns.create(secret("login"));
     run.finish().assert_success();
 

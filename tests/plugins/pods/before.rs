@@ -60,9 +60,9 @@ fn a_policy_that_tells_us_from_the_controller_stops_nothing() {
     let ns = cluster().namespace();
     ns.run(APPLY, "", web(1)).assert_success();
     ns.create(service("guard"));
-    let _guard = ns.serve_webhook("guard", |request| match request.text("userInfo.username") {
-        user if user.contains("controller") => Ok(()),
-        _ => Err("only controllers create Pods".into()),
+    let _guard = ns.serve_webhook("guard", |request| match request["dryRun"] == true {
+        true => Err("only controllers create Pods".into()),
+        false => Ok(()),
     });
     let webhook =
         ns.create(ns.validating_webhook("guard", "", "pods").set("webhooks.0.rules.0.operations", json!(["CREATE"])));
@@ -148,7 +148,7 @@ fn an_immutable_config_map_is_replaced_only_if_the_new_content_would_reach_the_p
     };
     let flags = "--recreate --restart-on-change";
     ns.run(APPLY, flags, app("old", "Recreate")).assert_success();
-    ns.run(APPLY, flags, app("new", "RollingUpdate")).assert_exit(1).assert_stderr("kubectl-lifecycle/versioned");
+    ns.run(APPLY, flags, app("new", "RollingUpdate")).assert_exit(1).assert_stderr("kapp.k14s.io/versioned");
     assert_eq!(ns.get("configmap/conf").text("data.key"), "old");
     ns.run(APPLY, flags, app("new", "Recreate")).assert_success().assert_result("configmap/conf", "recreated");
 }

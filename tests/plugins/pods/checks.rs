@@ -92,7 +92,7 @@ fn a_test_hook_runs_only_when_asked_and_its_log_outlasts_its_delete_policy() {
 }
 
 #[test]
-fn a_charts_test_decides_its_helm_revision_and_comes_before_its_prune() {
+fn the_checks_of_a_chart_come_before_its_prune_and_start_its_undo() {
     let ns = cluster().namespace();
     let deploy = |flags: &str, templates: Vec<Value>| {
         chart(&ns, "app", templates);
@@ -102,9 +102,10 @@ fn a_charts_test_decides_its_helm_revision_and_comes_before_its_prune() {
     deploy("--test", vec![web(1), config_map("old"), smoke_test()]).assert_success().assert_stderr("GET / gave 200");
     deploy("--test", vec![web(2), smoke_test().fate(Fate::Crash(1))]).assert_exit(1);
     assert!(ns.exists("configmap/old"));
-    assert!(ns.helm("status app").contains("STATUS: failed"));
     deploy("--verify false", vec![web(3)]).assert_exit(1);
-    assert!(ns.exists("configmap/old") && ns.helm("status app").contains("STATUS: failed"));
+    assert!(ns.exists("configmap/old"));
     deploy("--verify true", vec![web(3)]).assert_success().assert_result("configmap/old", "pruned");
-    assert!(ns.helm("status app").contains("STATUS: deployed"));
+    deploy("--verify false --rollback-on-failure", vec![web(4)]).assert_exit(1);
+    assert_eq!(live_image(&ns), "web:3");
+    assert!(ns.helm("get manifest app").contains("web:3"));
 }

@@ -5,6 +5,7 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
+use test_cluster::Fields;
 use test_cluster::*;
 
 use crate::meter::{self, Reading};
@@ -17,7 +18,7 @@ const VARIABLE: &str = "LIFECYCLE_TEST_PLATFORM";
 const STACK: &str = "kube-prometheus-stack";
 /// The chart of which one value changes.
 const CHANGED: &str = "prometheus-pushgateway";
-const INPUT: &str = "--stages=stages.yaml --applyset=platform --prune --create-namespace --health-rules=health.yaml --namespace=default";
+const INPUT: &str = "--stages=stages.yaml --applyset=platform --prune --create-namespace --stable-for=0 --health-rules=health.yaml --namespace=default";
 
 pub const INSTALL: &str = "Platform, first install";
 pub const UNCHANGED: &str = "Platform, unchanged";
@@ -59,7 +60,7 @@ impl Site {
         let ns = Cluster::start(&plugins_beside_example()).namespace();
         // A Job would make it, but the simulated node runs nothing.
         ns.create(namespace("argo-cd"));
-        ns.kubectl("create secret generic argocd-redis --from-literal=auth=none -n argo-cd");
+        ns.create(secret("argocd-redis").in_namespace("argo-cd").set("stringData.auth", "unchecked"));
         let rules = ["Prometheus", "Alertmanager"]
             .map(|kind| json!({"apiVersion": "monitoring.coreos.com/v1", "kind": kind, "current": "true"}));
         ns.file("health.yaml", json!(rules).to_string());
@@ -83,7 +84,7 @@ impl Site {
         ns.file("stages.yaml", json!({"stages": stages}).to_string());
         ns.file(
             "helmfile.yaml",
-            json!({"helmDefaults": {"wait": true, "skipDeps": true}, "releases": releases}).to_string(),
+            format!("helmDefaults: {{wait: true, skipDeps: true}}\nreleases: {}\n", json!(releases)),
         );
         ns.file("floor.sh", floor + "for one in $all; do wait \"$one\"; done\n");
         let site = Self { link: ns.slow_link(round_trip), ns };
@@ -98,7 +99,8 @@ impl Site {
     }
 
     fn helm_revisions(&self) -> usize {
-        self.ns.kubectl("get secrets -A -l owner=helm -o name").lines().count()
+        let records = self.ns.cluster().send(&Request::new("GET", "/api/v1/secrets?labelSelector=owner%3Dhelm"));
+        records.json().items("items").len()
     }
 
     fn time(&self, into: &mut Measurement) -> Result<(), String> {

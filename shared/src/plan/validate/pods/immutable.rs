@@ -58,9 +58,8 @@ pub(super) fn judge_one(outlook: &Outlook, source: &Prospect, pods: Option<&[Rc<
     let names = first_few(users.iter().map(|(name, _)| name), 3);
     let message =
         format!("it is immutable and in use by {names}, so a node would go on giving the old content to new Pods too");
-    let advice = format!(
-        "Nothing was deleted. Give each content a name of its own, as the annotation {VERSIONED}: \"true\" does."
-    );
+    let advice =
+        format!("Nothing was deleted. Give each content a name of its own, as the annotation {VERSIONED}: \"\" does.");
     Some(Verdict::Refuse(Failure::new(Reason::Immutable, message).advise(advice)))
 }
 
