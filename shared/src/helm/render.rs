@@ -46,8 +46,10 @@ struct Fetched {
     warnings: Vec<String>,
 }
 
-pub struct Rendering {
+pub struct Rendering<T> {
     pub package: Arc<Package>,
+    /// What was made of the package while Helm was at work.
+    pub prepared: T,
     /// The error is Helm's, masked.
     pub revision: Result<Revision, String>,
     /// It has failed for a reason that nothing in the cluster can change.
@@ -66,19 +68,22 @@ impl Renderer {
     }
 
     /// Renders the revision that follows `records`. `reused` is the revision whose values the chart's args ask for.
-    pub async fn render(
+    pub async fn render<T: Send + 'static>(
         &self,
         chart: &Chart,
         records: &Records,
         reused: Option<&Revision>,
-    ) -> Result<Rendering, Fatal> {
+        prepare: fn(&Package) -> T,
+    ) -> Result<Rendering<T>, Fatal> {
         let set = values::nest(&chart.set).map_err(Fatal::input)?;
         let masked = |text: &str| mask::without_values(&without_quotations(text), chart, &set);
         let fetched = self.fetch(chart).await.map_err(|error| Fatal::failed(masked(&error)))?;
         let read = || {
             let path = fetched.path.clone();
             on_thread(move || {
-                Package::read(&path).map_err(|error| Fatal::failed(format!("{}: {error}", path.display())))
+                let package =
+                    Package::read(&path).map_err(|error| Fatal::failed(format!("{}: {error}", path.display())))?;
+                Ok((prepare(&package), package))
             })
         };
         // Updating the dependencies changes the files.
@@ -87,8 +92,8 @@ impl Renderer {
         if printed.is_err() {
             self.check_version().await?;
         }
-        let package = match (early.unwrap_or_else(read).await, &printed) {
-            (Ok(package), _) => Arc::new(package),
+        let (prepared, package) = match (early.unwrap_or_else(read).await, &printed) {
+            (Ok((prepared, package)), _) => (prepared, Arc::new(package)),
             (Err(_), Err(error)) => return Err(Fatal::failed(masked(error))),
             (Err(fatal), Ok(_)) => return Err(fatal),
         };
@@ -97,7 +102,7 @@ impl Renderer {
         let is_hopeless = printed.as_ref().is_err_and(|error| !IN_A_TEMPLATE.iter().any(|words| error.contains(words)));
         let revision =
             printed.map_err(|error| masked(&error)).and_then(|printed| read_revision(&printed.stdout, records));
-        Ok(Rendering { package, revision, is_hopeless, warnings })
+        Ok(Rendering { package, prepared, revision, is_hopeless, warnings })
     }
 
     async fn run(&self, command: &mut Command) -> Result<Printed, String> {

@@ -2,18 +2,23 @@
 
 use std::rc::Rc;
 
+use futures::FutureExt;
+use futures::future::OptionFuture;
 use futures::future::try_join_all;
 
 use super::ApplySettings;
 use super::build::{ChartDraft, Draft, ReleaseDraft};
 use super::listing::Listing;
 use super::release::with_kinds;
+use crate::cluster::store::{Store, begin_reading};
 use crate::helm::{Renderer, Sight};
 use crate::inventory::set::Set;
 use crate::model::catalog::Resource;
+use crate::model::catalog::built_in;
 use crate::model::error::Fatal;
 use crate::model::item::{Item, Role};
 use crate::model::marks::{self, Marks, Moment};
+use crate::model::object::ObjectId;
 use crate::session::Session;
 use crate::source::chart::{self, Attempt, Rendered};
 use crate::source::desired::{DesiredStage, Objects};
@@ -26,6 +31,7 @@ pub struct Drafter<'a> {
     pub settings: &'a ApplySettings,
     pub set: Option<&'a Set>,
     pub renderer: &'a Renderer,
+    pub store: &'a Store,
     /// It learns of all stages' kinds.
     pub resolver: Resolver<'a>,
     /// Whether a stage whose kinds are unknown may be left until its turn.
@@ -44,7 +50,15 @@ fn kinds_of(stage: &DesiredStage, attempt: Option<&Attempt>) -> Vec<Rc<Resource>
 
 impl Drafter<'_> {
     pub async fn draft(&mut self, stages: Vec<DesiredStage>) -> Result<Vec<Draft>, Fatal> {
-        let attempts = try_join_all(stages.iter().map(|stage| self.render(stage))).await?;
+        let renderings = stages.iter().map(async |stage| {
+            let attempt = self.render(stage).await?;
+            attempt.iter().for_each(|attempt| self.begin_reading_crds(attempt));
+            Ok::<_, Fatal>(attempt)
+        });
+        // Discovery costs no time while Helm is at work. If it fails, whoever needs it asks again.
+        let has_charts = stages.iter().filter(|stage| matches!(stage.objects, Objects::Chart(_))).count() > 1;
+        let discovery = OptionFuture::from(has_charts.then(|| self.session.api.catalog())).map(Ok);
+        let (attempts, _) = tokio::try_join!(try_join_all(renderings), discovery)?;
         let kinds = stages
             .iter()
             .zip(&attempts)
@@ -62,6 +76,14 @@ impl Drafter<'_> {
         }
         kinds.iter().for_each(|(_, kinds)| self.resolver.add_kinds(kinds));
         Ok(drafts)
+    }
+
+    /// CRDs take the longest to read, so that is begun while other charts are still being rendered.
+    fn begin_reading_crds(&self, attempt: &Attempt) {
+        let templates = attempt.rendered.iter().flat_map(|rendered| &rendered.manifests.objects);
+        let ids = attempt.crds.iter().chain(templates).map(|document| rough_id(document, "")).filter(ObjectId::is_crd);
+        let crds = ids.map(|id| Item::named(built_in("CustomResourceDefinition"), ObjectId::of_crd(&id.name)));
+        begin_reading(self.store, &Vec::from_iter(crds));
     }
 
     /// Lists the objects of stages that are not run. Returns those of their charts, and the names of `--image` that

@@ -130,8 +130,15 @@ impl<'a> Planner<'a> {
         let Self { session, settings, set, .. } = *self;
         let is_patient = self.is_reviewed();
         let observer = Observer { session, store: &readings.store, set, is_patient };
-        let mut drafter =
-            Drafter { session, settings, set, renderer: &self.renderer, resolver, may_defer: !self.is_reviewed() };
+        let mut drafter = Drafter {
+            session,
+            settings,
+            set,
+            renderer: &self.renderer,
+            store: &readings.store,
+            resolver,
+            may_defer: !self.is_reviewed(),
+        };
         let home = &session.api.connection.namespace;
         let places =
             stages.iter().chain(&others).filter_map(|stage| Some((stage.label.index, stage.release_id(home)?)));

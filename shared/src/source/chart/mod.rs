@@ -6,10 +6,12 @@ mod manifest;
 use std::collections::HashMap;
 use std::rc::Rc;
 
+use serde_json::Map;
 use serde_json::Value;
 
 use super::images::{self, Image};
 use super::manifest::{Document, parse};
+use crate::helm::Package;
 use crate::helm::{Chart, NewRevision, Options, Records, Release, Renderer, Revision, Sight};
 use crate::model::error::{Exit, Fatal};
 use crate::model::item::Item;
@@ -37,9 +39,9 @@ pub struct Rendered {
     /// As it is in the cluster.
     pub release: Rc<Release>,
     pub revision: Revision,
-    pub manifests: Manifests,
+    pub manifests: Rc<Manifests>,
     /// Those of the release's [present](Release::present) revisions.
-    pub earlier: Vec<Manifests>,
+    pub earlier: Vec<Rc<Manifests>>,
     pub options: Options,
     /// The number of the revision that it was read from, if it was not rendered.
     pub rollback_to: Option<u64>,
@@ -76,6 +78,12 @@ impl Attempt {
     }
 }
 
+/// By path, the files in `crds/` that the chart's default values ask for. They can be megabytes.
+fn parse_usual_crds(package: &Package) -> HashMap<String, Result<Vec<Document>, Fatal>> {
+    let files = package.crds(Some(&Value::Object(Map::new())));
+    files.into_iter().map(|(path, content)| (path.clone(), parse(content, &path))).collect()
+}
+
 pub async fn render(session: &Session, renderer: &Renderer, chart: &Chart, images: &[Image]) -> Result<Attempt, Fatal> {
     let (api, id) = (&session.api, chart.release_id(&session.api.connection.namespace));
     let options = chart.args.options().map_err(Fatal::input)?;
@@ -86,20 +94,25 @@ pub async fn render(session: &Session, renderer: &Renderer, chart: &Chart, image
             Some(record) => Some(record.read(api).await?),
             None => None,
         };
-        renderer.render(chart, &records, reused.as_ref()).await
+        renderer.render(chart, &records, reused.as_ref(), parse_usual_crds).await
     };
     let (rendering, release) = tokio::try_join!(rendering, Release::read(api, &records))?;
     session.events.warn_all(rendering.warnings.iter().map(|warning| format!("release {}: helm: {warning}", id.name)));
 
-    let package = rendering.package;
+    let (package, mut parsed) = (rendering.package, rendering.prepared);
     let skips_crds = options.skip_crds;
     let edits = format!("{images:?}");
     let values = rendering.revision.as_ref().ok().map(|revision| revision.values().0.clone());
     let (name, version) = package.name_and_version();
     let inspection = on_thread(move || {
         let files = if skips_crds { Vec::new() } else { package.crds(values.as_ref()) };
-        let crds: Result<Vec<_>, _> = files.iter().map(|(path, content)| parse(content, path)).collect();
-        Ok((crds?.concat(), package.sight(&values.unwrap_or_default()), package.digest(&edits)))
+        let crds: Result<Vec<_>, _> =
+            files.iter().map(|(path, content)| parsed.remove(path).unwrap_or_else(|| parse(content, path))).collect();
+        Ok((
+            Vec::from_iter(crds?.into_iter().flatten()),
+            package.sight(&values.unwrap_or_default()),
+            package.digest(&edits),
+        ))
     });
     let is_hopeless = rendering.is_hopeless;
     let rendered = match rendering.revision {
@@ -155,7 +168,7 @@ fn are_equal<'a>(own: impl Iterator<Item = &'a Document>, theirs: impl Iterator<
 
 impl Rendered {
     async fn of(session: &Session, release: Release, revision: Revision, options: Options) -> Result<Self, Fatal> {
-        let manifests = Manifests::of(session, release.id(), &revision).await?;
+        let manifests = Rc::new(Manifests::of(session, release.id(), &revision).await?);
         let mut earlier = Vec::new();
         for present in &release.present {
             let texts = |revision: &Revision| Vec::from_iter(revision.hooks().map(|(_, text, _)| text.to_owned()));
@@ -163,7 +176,7 @@ impl Rendered {
             earlier.push(if is_same {
                 manifests.clone()
             } else {
-                Manifests::of_record(session, release.id(), present).await?
+                Rc::new(Manifests::of_record(session, release.id(), present).await?)
             });
         }
         let release = Rc::new(release);
@@ -241,8 +254,9 @@ impl Rendered {
         let mut all = self.clone();
         if !stamped.is_empty() {
             manifest::edit(&mut all.revision, stamp);
-            let hooks = all.manifests.hooks.iter_mut().map(|(hook, _)| hook);
-            all.manifests.objects.iter_mut().chain(hooks).for_each(|document| stamp(&mut document.body));
+            let Manifests { objects, hooks } = Rc::make_mut(&mut all.manifests);
+            let hooks = hooks.iter_mut().map(|(hook, _)| hook);
+            objects.iter_mut().chain(hooks).for_each(|document| stamp(&mut document.body));
         }
         all
     }

@@ -28,12 +28,10 @@ pub const CHANGE: &str = "Platform, one value changes";
 /// Each chart with its values, and whether it needs the stack.
 fn charts(is_changed: bool) -> [(&'static str, Value, bool); 9] {
     let monitor = json!({"enabled": true});
+    // Without a password, Grafana's chart draws two on an install, and so changes again on the next run.
+    let operator = json!({"admissionWebhooks": {"enabled": false}, "tls": {"enabled": false}});
     [
-        (
-            STACK,
-            json!({"prometheusOperator": {"admissionWebhooks": {"enabled": false}, "tls": {"enabled": false}}}),
-            false,
-        ),
+        (STACK, json!({"prometheusOperator": operator, "grafana": {"adminPassword": "benchmark"}}), false),
         ("prometheus-blackbox-exporter", json!({}), false),
         (CHANGED, json!({"podAnnotations": {"changed": is_changed.to_string()}}), false),
         (
