@@ -41,6 +41,28 @@ fn the_commands_in_the_readme_and_the_recipes_work() {
     }
 }
 
+#[test]
+fn the_recipe_for_old_previews_deletes_only_those() {
+    let cluster = exclusive_cluster();
+    let ns = cluster.namespace();
+    let (_, recipe) = blocks("docs/recipes.md").into_iter().find(|(_, text)| text.contains("DAYS")).unwrap();
+    for name in ["pr-7", ns.name()] {
+        ns.run("ordered-apply", format!("-n {name} --applyset web --create-namespace"), config_map("a")).assert_success();
+    }
+    ns.shell(&recipe).run().assert_success();
+    assert!(ns.exists("namespace/pr-7"));
+    ns.shell(&recipe).env("DAYS", "-1").run().assert_success();
+    assert!(!ns.exists("namespace/pr-7") && ns.exists("configmap/a"));
+}
+
+#[test]
+fn the_recipes_workflow_passes_actionlint() {
+    let ns = cluster().namespace();
+    let (_, workflow) = blocks("docs/recipes.md").into_iter().find(|(language, _)| language == "yaml").unwrap();
+    let file = ns.file("deploy.yaml", workflow);
+    ns.program(directory_of("actionlint", "1.7").join("actionlint")).args([file.as_str()]).run().assert_success();
+}
+
 /// A `console` block's commands, each with the lines below it. A command goes on while its lines end in `\` or it
 /// has an open loop.
 fn transcript(block: &str) -> Vec<(String, Vec<String>)> {
@@ -67,7 +89,7 @@ fn comparable(lines: &[String]) -> Vec<String> {
     let steady = |word: &str| {
         let bare = word.trim_end_matches([':', ',', '.']);
         let is_time = bare.starts_with(|it: char| it.is_ascii_digit()) && bare.contains(['s', ':', '-']);
-        let is_made_up = bare.starts_with("web-") || digest(&[bare.into()]).is_some();
+        let is_made_up = bare.trim_start_matches("job.batch/").starts_with("web-") || digest(&[bare.into()]).is_some();
         if is_time || is_made_up { "*".into() } else { word.to_owned() }
     };
     let lines = lines.iter().map(|line| Vec::from_iter(line.split_whitespace().map(steady)).join(" "));
@@ -93,7 +115,7 @@ fn the_guide_shows_what_its_commands_print() {
     let second = exclusive_cluster();
     let (staging, production) = (cluster().namespace(), second.namespace());
     let web = cluster().namespace_named("web");
-    let _typo = web.lack_image("nginx:1.82-alpine");
+    let _node = [web.lack_image("nginx:1.82-alpine"), web.print("web-", "hello")];
     let kubeconfigs = [("staging", &staging), ("production", &production)].map(|(name, ns)| {
         let text = std::fs::read_to_string(ns.kubeconfig()).unwrap();
         let text = text.replace(": test\n", &format!(": {name}\n")).replace(ns.name(), "default");

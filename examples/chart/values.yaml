@@ -1,0 +1,2 @@
+tag: 1.27-alpine
+replicas: 1
