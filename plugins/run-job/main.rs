@@ -106,7 +106,10 @@ impl Plugin for RunJob {
     }
 
     async fn read(&self, events: &Events) -> Result<Option<Input>, Fatal> {
-        let Flags { target, filename, common, .. } = &self.flags;
+        let Flags { target, filename, common, command, .. } = &self.flags;
+        if std::env::args_os().any(|word| word == "--") && command.first().is_none_or(String::is_empty) {
+            return Err(Fatal::input("the command after -- is empty; is a variable unset?"));
+        }
         if common.output.is_some() {
             return Err(Fatal::input("-o has no meaning here: stdout is the container's log"));
         }

@@ -47,7 +47,8 @@ fn the_recipe_for_old_previews_deletes_only_those() {
     let ns = cluster.namespace();
     let (_, recipe) = blocks("docs/recipes.md").into_iter().find(|(_, text)| text.contains("DAYS")).unwrap();
     for name in ["pr-7", ns.name()] {
-        ns.run("ordered-apply", format!("-n {name} --applyset web --create-namespace"), config_map("a")).assert_success();
+        ns.run("ordered-apply", format!("-n {name} --applyset web --create-namespace"), config_map("a"))
+            .assert_success();
     }
     ns.shell(&recipe).run().assert_success();
     assert!(ns.exists("namespace/pr-7"));

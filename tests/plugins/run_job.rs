@@ -163,11 +163,14 @@ fn what_cannot_be_run_exits_with_125_and_a_dry_run_only_prints_the_job() {
         ("cm/a", "no Pod template"),
         ("sts/db -c db", "only main"),
         ("sts/db --env A", "NAME=VALUE"),
+        ("sts/db --", "is a variable unset?"),
     ] {
         assert_eq!(ns.run(RUN, flags, ()).assert_exit(125).assert_stderr(words).stdout, "");
     }
     ns.run(RUN, "", [job("a"), job("b")]).assert_exit(125).assert_stderr("must be one object");
     ns.run(RUN, "", job("a").container("imagee", "x")).assert_exit(125).assert_stderr("imagee");
+    let blind = ns.account("blind", &[rule("*", "jobs")], &[]);
+    ns.command(RUN).manifests(job("a")).kubeconfig(blind).run().assert_exit(125).assert_stderr("is not created");
     let printed = parse_yaml(&ns.run(RUN, "sts/db --dry-run -- true", ()).assert_success().stdout);
     assert_eq!(printed[0].text("spec.template.spec.volumes.0.persistentVolumeClaim.claimName"), "data-db-0");
     assert_nothing_left(&ns);

@@ -79,6 +79,7 @@ impl Reader<'_> {
             },
             namespace: self.common.connection.namespace.clone(),
             allow_empty: flags.allow_empty,
+            has_chosen_stages: flags.stages.is_selective(),
             ..Input::default()
         };
         if let Some(request) = flags.stages.request()? {

@@ -19,14 +19,12 @@ use crate::cluster::Api;
 use crate::cluster::connection::Connection;
 use crate::model::duration::format_duration;
 use crate::model::error::{Exit, Fatal};
-use crate::model::event::Event;
-use crate::model::event::Events;
+use crate::model::event::{Event, Events};
 use crate::model::stop::{Cause, Stop};
-use crate::report::Summary;
-use crate::report::{self, Reporter};
+use crate::report::{self, Reporter, Summary};
 use crate::session::{Deadline, Mode, Session, Settings, WaitSettings};
 use crate::source::Input;
-use crate::source::stages::Stage;
+use crate::source::stages::{Stage, refuse_repeated_releases};
 
 /// How long a run whose input could not be read may take to note that in the cluster.
 const AFTERWORD: Duration = Duration::from_secs(5);
@@ -173,6 +171,7 @@ impl<P: Plugin> Invocation<'_, P> {
         })??;
         let Some((input, connection, waiting)) = read else { return Ok(None) };
         input.servers.check(&connection)?;
+        refuse_repeated_releases(&input.stages, &connection.namespace)?;
         if plugin.names_its_place() || plugin.common().report.is_some() {
             events.emit(Event::Place { context: connection.context.clone(), namespace: connection.namespace.clone() });
         }

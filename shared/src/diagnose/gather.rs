@@ -78,7 +78,9 @@ async fn read(api: &Api, query: &Query) -> Result<Fetched, ApiError> {
         Query::List { kind, namespace, labels } => list(kind, namespace, "labelSelector", labels).await,
         Query::Events { namespace, fields } => list("Event", namespace, "fieldSelector", fields).await,
         Query::Get { kind, namespace, name } => {
-            Ok(Answer::Objects(vec![api.json(&once(Request::get(&built_in(kind), namespace, name))).await?]))
+            let object = api.json(&once(Request::get(&built_in(kind), namespace, name))).await?;
+            api.events.secrets().learn_live(&built_in(kind).id(namespace, name), Some(&object));
+            Ok(Answer::Objects(vec![object]))
         }
         Query::FewNodes => {
             let page = api.json(&once(Request::list(&built_in("Node"), "").query("limit", FEW_NODES))).await?;

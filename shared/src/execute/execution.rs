@@ -1,7 +1,7 @@
 //! What the phases of a plan share while it is carried out.
 
 use std::cell::{Cell, RefCell};
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, HashMap};
 use std::rc::Rc;
 
 use super::command;
@@ -20,6 +20,7 @@ use crate::model::workload::{serves, template_pointer};
 use crate::plan::{Change, Log, Plan, Record, Steps, Work};
 use crate::removal::Readings;
 use crate::rules::deletion::Scope;
+use crate::rules::readiness::stability::Watcher;
 use crate::session::Session;
 use crate::source::desired::Label;
 use crate::source::manifest::Document;
@@ -40,7 +41,7 @@ pub struct Execution<'a> {
     pub(super) pending: RefCell<Vec<Pending>>,
     evidence: Rc<RefCell<Vec<Evidence>>>,
     /// The workloads that have been seen to stay up since they were last written.
-    stable: Rc<RefCell<HashSet<ObjectId>>>,
+    stable: Rc<RefCell<HashMap<ObjectId, Watcher>>>,
     /// How often any stage has written or waited for something.
     activity: Rc<Cell<usize>>,
     /// What was read to make the plan, and the activity by then. It is of no use after any more.
@@ -176,18 +177,23 @@ impl<'a> Execution<'a> {
         for Evidence { records, store, .. } in self.own_evidence() {
             let awaited =
                 log.records[records].iter().filter(|record| record.was_awaited && record.item.role != Role::Remove);
-            for Record { item, .. } in awaited.filter(|record| template_pointer(&record.item.id).is_some()) {
-                all.extend(
-                    store.peek(&item.resource, &item.id).map(|live| (&item.id, Candidate { item: item.clone(), live })),
-                );
+            for Record { item, write, .. } in awaited.filter(|record| template_pointer(&record.item.id).is_some()) {
+                let before = write.as_ref().and_then(|write| write.before.clone());
+                let candidate = |live| Candidate { item: item.clone(), live, before, seen: None };
+                all.extend(store.peek(&item.resource, &item.id).map(|live| (&item.id, candidate(live))));
             }
         }
         all.into_values().collect()
     }
 
-    pub(super) async fn await_stable(&self) {
+    /// A second look goes on from what the first has seen, and leaves no workload out.
+    pub(super) async fn await_stable(&self, is_second_look: bool) {
         let mut candidates = self.ready_workloads();
-        candidates.retain(|candidate| !self.stable.borrow().contains(&candidate.item.id));
+        candidates.retain(|candidate| is_second_look || !self.stable.borrow().contains_key(&candidate.item.id));
+        for candidate in candidates.iter_mut().filter(|_| is_second_look) {
+            let first = self.stable.borrow_mut().remove(&candidate.item.id);
+            candidate.seen = first.or_else(|| Some(Watcher::new(self.session.settings.waiting.stable_for)));
+        }
         let watched = Box::pin(stability::await_stable(self.session, candidates)).await;
         if self.session.is_going_well() {
             self.stable.borrow_mut().extend(watched);

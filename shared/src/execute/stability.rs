@@ -15,15 +15,15 @@ use crate::model::catalog::built_in;
 use crate::model::error::Why;
 use crate::model::event::Outcome;
 use crate::model::item::Item;
+use crate::model::json::Json;
 use crate::model::marks::Marks;
 use crate::model::object::ObjectId;
 use crate::model::ownership;
 use crate::model::reason::Reason;
 use crate::model::stop::Cause;
 use crate::model::workload::{serves, template};
-use crate::rules::readiness::Readiness;
 use crate::rules::readiness::stability::{Mishap, Period, Stability, Watcher};
-use crate::rules::readiness::{self, Rules};
+use crate::rules::readiness::{self, Readiness, Rules};
 use crate::session::Session;
 
 /// How long a failed container's last lines may delay the exit.
@@ -33,6 +33,10 @@ const LAST_LOOK: Duration = Duration::from_secs(2);
 pub(super) struct Candidate {
     pub item: Item,
     pub live: Rc<Value>,
+    /// As it was before the run wrote it.
+    pub before: Option<Rc<Value>>,
+    /// For a second look, what the first has seen.
+    pub seen: Option<Watcher>,
 }
 
 struct Vigil<'a> {
@@ -48,7 +52,7 @@ struct Vigil<'a> {
 }
 
 /// Whether a workload is one whose Pods are ours to judge. A rule or a condition of the user's has the last word.
-fn is_watched(session: &Session, Candidate { item, live }: &Candidate) -> bool {
+fn is_watched(session: &Session, Candidate { item, live, before, seen }: &Candidate) -> bool {
     let rules = super::steps::readiness_rules(session, item);
     let is_users_to_judge = !rules.conditions.is_empty()
         || Marks::read_live(live).ready_when.is_some()
@@ -60,29 +64,33 @@ fn is_watched(session: &Session, Candidate { item, live }: &Candidate) -> bool {
     let (period, now) = (session.settings.waiting.stable_for, session.api.clock.now());
     // A Pod tells by itself when its containers started.
     let is_settled = || item.id.is_pod() && Watcher::new(period).look(std::iter::once(&**live), now).is_none();
-    pod.is_some_and(|pod| period.calls_for_a_look(pod, live, now)) && !is_settled()
+    // Our own write hides how long its Pods have been coming and going, unless it has replaced them.
+    let with_same_pods = before.iter().filter(|before| before.uid() == live.uid() && template(&item.id, before) == pod);
+    let is_suspect =
+        |pod: &Value| with_same_pods.clone().chain([live]).any(|state| period.calls_for_a_look(pod, state, now));
+    pod.is_some_and(|pod| !period.is_off() && (seen.is_some() || (is_suspect(pod) && !is_settled())))
 }
 
-/// Returns the workloads that were looked at.
-pub(super) async fn await_stable(session: &Session, mut candidates: Vec<Candidate>) -> Vec<ObjectId> {
+/// Returns the workloads that were looked at, each with what was seen.
+pub(super) async fn await_stable(session: &Session, mut candidates: Vec<Candidate>) -> Vec<(ObjectId, Watcher)> {
     candidates.retain(|candidate| is_watched(session, candidate));
     let store = Store::new(session.api.clone());
     candidates.iter().for_each(|Candidate { item, .. }| store.track(&item.resource, &item.id));
     let period = session.settings.waiting.stable_for;
     let share = if session.settings.timeout.is_zero() { Duration::ZERO } else { session.deadline.time_left() / 2 };
     let enough = Instant::now().checked_add(share).filter(|_| period == Period::default());
-    let vigils = Vec::from_iter(candidates.iter().map(|Candidate { item, .. }| Vigil {
+    let vigils = Vec::from_iter(candidates.iter_mut().map(|Candidate { item, seen, .. }| Vigil {
         session,
         store: &store,
         item,
         period,
         enough,
-        watcher: RefCell::new(Watcher::new(period)),
+        watcher: RefCell::new(seen.take().unwrap_or_else(|| Watcher::new(period))),
         mishap: RefCell::default(),
     }));
     let endings = join_all(vigils.iter().map(|vigil| session.stop.guard(vigil.keep()))).await;
     join_all(vigils.iter().zip(endings).map(|(vigil, ending)| vigil.conclude(ending))).await;
-    candidates.into_iter().map(|candidate| candidate.item.id).collect()
+    vigils.into_iter().map(|vigil| (vigil.item.id.clone(), vigil.watcher.into_inner())).collect()
 }
 
 impl Vigil<'_> {

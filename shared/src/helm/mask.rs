@@ -5,7 +5,7 @@ use std::path::Path;
 use serde_json::Value;
 
 use super::{Chart, Revision, values};
-use crate::model::mask::names_credential;
+use crate::model::mask::{names_credential, without_words};
 use crate::model::workload::visit;
 use crate::model::yaml;
 
@@ -39,10 +39,12 @@ pub fn without_values(text: &str, chart: &Chart, set: &Value) -> String {
 pub fn masked_notes(revision: &Revision) -> String {
     let (given, defaults) = revision.values();
     let mut credentials = Vec::new();
-    for values in [given, defaults] {
-        add_credentials(values, false, &mut credentials);
-    }
-    values::masked(revision.notes().trim(), &credentials.into())
+    add_credentials(given, false, &mut credentials);
+    // A chart's own short defaults are words such as `admin`, but what the user has given is meant to be secret.
+    let own = Vec::from_iter(credentials.iter().filter_map(Value::as_str).filter(|text| text.len() < SHORTEST_MASKED));
+    let notes = without_words(revision.notes().trim(), &own);
+    add_credentials(defaults, false, &mut credentials);
+    values::masked(&notes, &credentials.into())
 }
 
 fn add_credentials(value: &Value, is_credential: bool, found: &mut Vec<Value>) {

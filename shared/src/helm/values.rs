@@ -52,12 +52,22 @@ pub fn integer_flags(values: &Value) -> Vec<String> {
 /// `text` without the values, any of which may be a password.
 pub fn masked(text: &str, values: &Value) -> String {
     let spelling = |(_, value): (Vec<Step>, &Value)| match value {
-        Value::String(text) => Some(text.clone()),
-        _ => value.as_f64().filter(|number| number.abs() >= SMALLEST_MASKED).map(|_| value.to_string()),
+        Value::String(text) => vec![text.clone()],
+        _ => value
+            .as_f64()
+            .filter(|number| number.abs() >= SMALLEST_MASKED)
+            .map(|number| vec![value.to_string(), as_go_float(number)])
+            .unwrap_or_default(),
     };
-    let spellings = leaves(values).into_iter().filter_map(spelling).enumerate();
+    let spellings = leaves(values).into_iter().flat_map(spelling).enumerate();
     let data: Map<_, _> = spellings.map(|(at, text)| (at.to_string(), STANDARD.encode(text).into())).collect();
     redact_answer(text, [&json!({"data": data})])
+}
+
+/// A template prints a large number from a values file as `8.7654321e+07`.
+fn as_go_float(number: f64) -> String {
+    let text = format!("{number:e}");
+    text.split_once('e').map_or(text.clone(), |(digits, exponent)| format!("{digits}e+{exponent:0>2}"))
 }
 
 fn leaves(values: &Value) -> Vec<(Vec<Step>, &Value)> {

@@ -1,7 +1,6 @@
 //! Pod templates, wherever they are.
 
-use serde_json::Value;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::model::catalog::is_custom_group;
 use crate::model::json::Json;
@@ -115,4 +114,12 @@ pub fn last_written(object: &Value, is_status: bool) -> Option<jiff::Timestamp> 
     let wanted = entries
         .filter(|entry| if is_status { entry.text("subresource") == "status" } else { entry.has("fieldsV1.f:spec") });
     wanted.filter_map(|entry| entry.time("time")).max()
+}
+
+/// Whether a Pod gets a label from its controller, and not from its template.
+pub fn is_controllers_label(key: &str) -> bool {
+    const NAMES: [&str; 5] =
+        ["pod-template-hash", "pod-template-generation", "controller-revision-hash", "controller-uid", "job-name"];
+    const PREFIXES: [&str; 3] = ["batch.kubernetes.io/", "statefulset.kubernetes.io/", "apps.kubernetes.io/"];
+    NAMES.contains(&key) || PREFIXES.iter().any(|prefix| key.starts_with(prefix))
 }

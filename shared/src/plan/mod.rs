@@ -57,6 +57,8 @@ pub struct Plan {
     pub closing: Vec<(Late, Work)>,
     /// A stage that fails ends the others too. Otherwise they finish, and only those that need it are skipped.
     pub ends_at_failure: bool,
+    /// It is that of a deferred stage, so the run has more than it shows.
+    pub is_partial: bool,
 }
 
 /// What comes after the last stage, in this order.
@@ -105,6 +107,8 @@ pub enum Work {
     Closing(Late),
     /// The containers of what is ready must stay up.
     Stability,
+    /// They must also have stayed up through the user's tests.
+    StillStable,
     /// A shell command that must succeed.
     Command(String),
     Release(Box<ReleaseWork>),
@@ -182,14 +186,20 @@ impl Plan {
     }
 
     /// Adds what comes after the last stage. Nothing is removed until all is up and has passed its checks.
-    pub fn close(&mut self, commands: &[String]) {
+    pub fn close(&mut self, settings: &ApplySettings) {
         let closing = std::mem::take(&mut self.closing);
         let has_deferred = self.phases.iter().any(|phase| matches!(phase.work, Work::Deferred(_) | Work::Prune(_)));
         for turn in [Late::Writes, Late::Tests, Late::Removals] {
             let before = match turn {
                 Late::Writes => Vec::new(),
                 Late::Tests => vec![Work::Stability],
-                Late::Removals => commands.iter().cloned().map(Work::Command).collect(),
+                Late::Removals => settings
+                    .verify
+                    .iter()
+                    .cloned()
+                    .map(Work::Command)
+                    .chain(settings.has_checks().then_some(Work::StillStable))
+                    .collect(),
             };
             let own = closing.iter().filter(|(late, _)| *late == turn).map(|(_, work)| work.clone());
             for work in before.into_iter().chain(has_deferred.then_some(Work::Closing(turn))).chain(own) {

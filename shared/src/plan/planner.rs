@@ -13,7 +13,7 @@ use super::listing::Listing;
 use super::observe::Observer;
 use super::prune::{self, Pruner};
 use super::takeover::Takeover;
-use super::{ApplySettings, InventoryWork, Late, Planned, Prune, Work, graph};
+use super::{ApplySettings, InventoryWork, Late, Plan, Planned, Prune, Work, graph};
 use crate::cluster::{Backoff, patience};
 use crate::helm::Renderer;
 use crate::inventory::set::Set;
@@ -24,6 +24,7 @@ use crate::model::lifecycle::Lifecycle;
 use crate::model::object::ObjectId;
 use crate::model::pace::give_way;
 use crate::removal::Readings;
+use crate::rules::fields::helm::release_of;
 use crate::session::Session;
 use crate::source::desired::{Desired, DesiredStage, Objects};
 use crate::source::resolve::{Resolver, rough_id};
@@ -178,12 +179,20 @@ impl<'a> Planner<'a> {
             drafter.list(&drafts, &mut news).await?;
             news.add(usize::MAX, spared.iter().chain(config.versions()));
         }
-        // Deferred stages may be planned side by side.
-        self.listing.borrow_mut().update(news);
-        self.others.borrow_mut().retain(|stage| !is_needed(stage));
-        let mut listing = self.listing.borrow().clone();
-
+        self.take_in(news, is_needed);
         let facts = self.observe(&drafts, &drafter.resolver, &observer, lifecycle).await?;
+
+        // An object may have moved here from a chart that is not run.
+        let lives = drafts.iter().flat_map(Draft::items).filter_map(|item| facts.live(&item.id));
+        let owners = HashSet::<ObjectId>::from_iter(
+            lives.filter_map(|live| release_of(live)).map(|(namespace, name)| ObjectId::of_release(namespace, name)),
+        );
+        let is_owner = |stage: &DesiredStage| stage.release_id(home).is_some_and(|release| owners.contains(&release));
+        let (owners, mut news) =
+            (Vec::from_iter(self.others.borrow().iter().filter(|stage| is_owner(stage)).cloned()), Listing::default());
+        Box::pin(drafter.list_others(&owners, &mut news)).await?;
+        self.take_in(news, is_owner);
+        let mut listing = self.listing.borrow().clone();
         if is_start {
             drafts = in_order(drafts, &facts, &release_places);
         }
@@ -211,7 +220,7 @@ impl<'a> Planner<'a> {
             early,
             written: HashSet::new(),
         };
-        let mut plan = builder.build(drafts)?;
+        let mut plan = Plan { is_partial: !is_start, ..builder.build(drafts)? };
 
         give_way().await;
         let unscaled = prune::survey_releases(self, &mut plan, &facts).await?;
@@ -222,12 +231,18 @@ impl<'a> Planner<'a> {
             if settings.test && !may_have_tests {
                 session.events.warn("--test has nothing to run: the input has no test hook");
             }
-            plan.close(&settings.verify);
+            plan.close(settings);
         }
         if let Some(pruner) = pruner {
             pruner.add_to(&mut plan, &facts).await?;
         }
         Ok(Planned { plan, readings })
+    }
+
+    /// Deferred stages may be planned side by side, so each adds what it has listed in one step.
+    fn take_in(&self, news: Listing, is_listed: impl Fn(&DesiredStage) -> bool) {
+        self.listing.borrow_mut().update(news);
+        self.others.borrow_mut().retain(|stage| !is_listed(stage));
     }
 
     async fn observe(

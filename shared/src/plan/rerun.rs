@@ -67,7 +67,7 @@ pub async fn plan(
         Steps::unread(items, settings.wait || settings.has_checks(), Terms::of(session, Lifecycle::Deploy, set))?;
     let mut plan = Plan::default();
     plan.push_steps(None, build::decided(steps, &facts, &HashSet::new()));
-    plan.close(&settings.verify);
+    plan.close(settings);
     plan.push(None, Work::Verify);
     Ok(Planned { plan, readings })
 }

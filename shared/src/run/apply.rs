@@ -81,7 +81,8 @@ pub(super) async fn desire(
     planner.resolver.enforces_namespace &= !has_stages;
     let mut has_objects = has_stages && session.attempt(check::check(session, input, &stages)).await?;
     let config = Config::of(&stages, settings.restart_on_change);
-    let mut desired = Desired { config, wait: settings.wait, ..Desired::of(stages) };
+    let mut desired =
+        Desired { config, wait: settings.wait, chosen: input.chosen_stages(&stages), ..Desired::of(stages) };
     if let Some(DesiredStage { objects, .. }) = desired.stages.first_mut().filter(|_| !has_stages)
         && let Objects::Documents(documents) = objects
     {

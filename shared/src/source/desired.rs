@@ -20,6 +20,8 @@ pub struct Desired {
     pub stages: Vec<DesiredStage>,
     /// The stages that `--stage` leaves out.
     pub others: Vec<DesiredStage>,
+    /// The names of those that it has chosen, if it is given.
+    pub chosen: Option<Vec<String>>,
     pub lifecycle: Lifecycle,
     /// Whether a stage that no other needs is waited for. The rest always are.
     pub wait: bool,

@@ -26,6 +26,8 @@ pub struct Input {
     /// Plain manifests are one stage without a name.
     pub stages: Vec<Stage>,
 
+    /// `--stage` is given, even if it names every stage that the file has today.
+    pub has_chosen_stages: bool,
     pub servers: Servers,
     pub lines: Vec<PipedLine>,
     pub targets: Option<Targets>,
@@ -34,4 +36,12 @@ pub struct Input {
     /// `-n`, if it was given.
     pub namespace: Option<String>,
     pub allow_empty: bool,
+}
+
+impl Input {
+    /// The names of the stages that `--stage` has chosen, if it is given.
+    pub fn chosen_stages(&self, stages: &[Stage]) -> Option<Vec<String>> {
+        let names = stages.iter().filter(|stage| stage.is_selected).filter_map(|stage| stage.name.clone());
+        self.has_chosen_stages.then(|| names.collect())
+    }
 }

@@ -1,5 +1,6 @@
 //! The stages of a run, with their manifests read.
 
+use std::collections::HashMap;
 use std::time::Duration;
 
 use crate::helm::Chart;
@@ -64,10 +65,19 @@ impl Stage {
     }
 }
 
-/// The names of the stages that `--stage` has chosen, unless that is all of them.
-pub fn selection(stages: &[Stage]) -> Option<Vec<String>> {
-    let names = stages.iter().filter(|stage| stage.is_selected).filter_map(|stage| stage.name.clone());
-    stages.iter().any(|stage| !stage.is_selected).then(|| names.collect())
+/// `home` is the namespace of a release that names none.
+pub fn refuse_repeated_releases(stages: &[Stage], home: &str) -> Result<(), Fatal> {
+    let mut seen = HashMap::new();
+    for stage in stages {
+        let (Content::Chart(chart), Some(name)) = (&stage.content, &stage.name) else { continue };
+        if let Some(first) = seen.insert(chart.release_id(home), name) {
+            return Err(Fatal::input(format!(
+                "the stages {first} and {name} both have the Helm release {}",
+                chart.release
+            )));
+        }
+    }
+    Ok(())
 }
 
 /// Says which stage an error ended.

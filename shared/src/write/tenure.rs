@@ -8,6 +8,7 @@ use serde_json::Value;
 use crate::model::failure::Failure;
 use crate::model::item::Item;
 use crate::model::json::Json;
+use crate::model::marks::{Hook, is_hook};
 use crate::model::object::ObjectId;
 use crate::model::reason::Reason;
 use crate::rules::fields::helm;
@@ -37,12 +38,13 @@ impl Tenure {
         let was_ours = self.previous.contains_key(&item.id)
             && self.deployed.contains(&(item.id.kind.clone(), item.id.name.clone()))
             && owner.is_none_or(|(_, name)| name == self.release.name && item.id.namespace == self.release.namespace);
-        if helm::is_of(live, &self.release)
-            || was_ours
-            || self.takes_ownership
-            || item.is_hook()
-            || live.is_terminating()
-        {
+        // Hooks do not say whose they are. One may take the place of a hook, or replace what nobody claims, with a backup.
+        let may_displace = |hook: &Hook| {
+            is_hook(live) || (owner.is_none() && (hook.delete_before_creation || self.previous.contains_key(&item.id)))
+        };
+        let is_free =
+            self.takes_ownership || item.marks.hook.as_ref().is_some_and(may_displace) || live.is_terminating();
+        if helm::is_of(live, &self.release) || was_ours || is_free {
             return Ok(());
         }
         let message = match owner {

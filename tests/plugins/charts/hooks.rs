@@ -114,3 +114,39 @@ fn a_hooks_log_is_streamed() {
     deploy(&ns, "--logs", [hook, config_map("a")]).assert_success().assert_stderr("table added");
     assert!(!ns.exists("job/migrate"));
 }
+
+#[test]
+fn a_last_hook_is_waited_for_even_without_the_last_wait() {
+    let ns = cluster().namespace();
+    let failing = job("migrate").annotation(HOOK, "post-install").fate(Fate::Crash(1));
+    deploy(&ns, "--wait=false", [failing, config_map("a")]).assert_exit(1).assert_result("job/migrate", "failed");
+    assert_eq!(super::statuses(&ns, "app"), "failed");
+}
+
+#[test]
+fn a_hook_takes_neither_another_releases_object_nor_one_that_it_would_not_back_up() {
+    let ns = cluster().namespace();
+    ns.create(secret("handmade"));
+    ns.create(
+        secret("theirs")
+            .annotation("meta.helm.sh/release-name", "other")
+            .annotation("meta.helm.sh/release-namespace", ns.name()),
+    );
+    for (name, policy) in [("handmade", "hook-succeeded"), ("theirs", "before-hook-creation")] {
+        let before = ns.get(format!("secret/{name}"));
+        let hook = secret(name)
+            .set("stringData.key", "other")
+            .annotation(HOOK, "pre-install")
+            .annotation("helm.sh/hook-delete-policy", policy);
+        deploy(&ns, "", [hook, config_map("a")]).assert_exit(1).assert_stderr("--take-ownership");
+        assert_eq!(ns.get(&before), before);
+    }
+}
+
+#[test]
+fn the_notes_show_neither_a_short_nor_a_numeric_password() {
+    let ns = cluster().namespace();
+    ns.file("app/templates/NOTES.txt", "log in with {{ .Values.db.password }} or {{ .Values.password }} today");
+    ns.file("values.yaml", "db: {password: 87654321}\npassword: abc12\n");
+    deploy(&ns, "--values values.yaml", config_map("a")).assert_success().assert_stderr("log in with *** or *** today");
+}

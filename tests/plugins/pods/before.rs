@@ -152,3 +152,39 @@ fn an_immutable_config_map_is_replaced_only_if_the_new_content_would_reach_the_p
     assert_eq!(ns.get("configmap/conf").text("data.key"), "old");
     ns.run(APPLY, flags, app("new", "Recreate")).assert_success().assert_result("configmap/conf", "recreated");
 }
+
+#[test]
+fn a_selector_may_use_what_a_controller_or_an_operator_adds_to_the_pods() {
+    for (key, value) in [("statefulset.kubernetes.io/pod-name", "db-0"), ("role", "primary")] {
+        let ns = cluster().namespace();
+        ns.run(APPLY, "", [stateful_set("db"), service("db")]).assert_success();
+        ns.patch("pod/db-0", json!({"metadata": {"labels": {"role": "primary"}}}));
+        let narrowed = service("db").set("spec.selector", json!({"app": "db", key: value}));
+        ns.run(APPLY, "--dry-run", [stateful_set("db").image("db:2"), narrowed]).assert_success();
+    }
+}
+
+#[test]
+fn a_new_account_does_not_take_the_pods_class_out_of_the_trial() {
+    let ns = cluster().namespace();
+    let class = ns.create(priority_class(&ns.unique("usual"), 5));
+    let classed = |tag| web(tag).set_in_pod("spec.priorityClassName", class.name());
+    ns.run(APPLY, "", classed(1)).assert_success();
+    let scope = json!({"matchExpressions": [{"scopeName": "PriorityClass", "operator": "DoesNotExist"}]});
+    ns.create(resource_quota("classless", json!({"pods": "0"})).set("spec.scopeSelector", scope));
+    await_refusal_of_pods(&ns, "exceeded quota");
+    ns.run(APPLY, "", [classed(2).set_in_pod("spec.serviceAccountName", "web"), service_account("web")])
+        .assert_success();
+}
+
+#[test]
+fn a_test_that_could_never_start_is_refused_before_the_release() {
+    let ns = cluster().namespace();
+    ns.run(APPLY, "", config_map("a")).assert_success();
+    enforce_restricted(&ns);
+    for test in [job("smoke"), pod("smoke").set("spec.restartPolicy", "Never")] {
+        let input = [config_map("a").set("data.key", "2"), test.annotation("helm.sh/hook", "test")];
+        ns.run(APPLY, "--test", input).assert_exit(1).assert_stderr("its Pods would be refused");
+        assert_eq!(ns.get("configmap/a").text("data.key"), "value");
+    }
+}

@@ -128,3 +128,13 @@ fn a_short_value_is_not_given_away_by_a_mask() {
 
     ns.run("ordered-apply", "--timeout 5s", login("1")).assert_stderr("requested: secrets=1");
 }
+
+#[test]
+fn what_a_runtime_says_of_a_container_is_masked_by_the_pods_own_secrets() {
+    let ns = cluster().namespace();
+    ns.create(secret("elsewhere").set("stringData.key", "executable file"));
+    let broken = job("task").env_from("secret", "elsewhere").fate(Fate::Kubelet(Complaint::RunContainerError));
+    for (verb, flags) in [("ordered-apply", "--fail-fast"), ("run-job", "")] {
+        ns.run(verb, flags, &broken).assert_stderr("*** not found").assert_never_printed("executable file");
+    }
+}

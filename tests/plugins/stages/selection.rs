@@ -115,3 +115,56 @@ fn a_stage_that_is_not_enabled_is_absent() {
         .assert_success()
         .assert_result("configmap/cache", "pruned");
 }
+
+#[test]
+fn naming_every_stage_that_is_left_still_prunes_nothing_of_another() {
+    let ns = cluster().namespace();
+    let (web, db, old) = (
+        files(&ns, "web", config_map("web")),
+        chart(&ns, "db", config_map("db")),
+        files(&ns, "old", config_map("old")),
+    );
+    let flags = format!("--stages stages.yaml -n {ns} --applyset shop");
+    write_stages(&ns, json!([web, db, old]));
+    ns.run("ordered-apply", &flags, ()).assert_success();
+    write_stages(&ns, json!([web, db.set("enabled", false)]));
+    ns.run("ordered-apply", format!("{flags} --stage web --prune --yes"), ()).assert_success();
+    ns.run("ordered-delete", format!("{flags} --stage web"), ())
+        .assert_success()
+        .assert_result("configmap/web", "deleted");
+    assert!(ns.exists("configmap/db") && ns.exists("configmap/old") && ns.exists("configmap/shop"));
+}
+
+#[test]
+fn an_object_moves_between_releases_one_stage_at_a_time_and_is_never_deleted_on_the_way() {
+    for between in ["", "ordered-rollback --to 2", "ordered-delete --stages stages.yaml --stage a"] {
+        let ns = cluster().namespace();
+        let set = format!("-n {ns} --applyset shop");
+        let apply = |more: &str| ns.run("ordered-apply", format!("--stages stages.yaml {set} --prune {more}"), ());
+        write_stages(
+            &ns,
+            json!([chart(&ns, "a", [config_map("a"), config_map("x")]), chart(&ns, "b", config_map("b"))]),
+        );
+        apply("").assert_success();
+        let uid = ns.uid("configmap/x");
+        write_stages(
+            &ns,
+            json!([chart(&ns, "a", config_map("a")), chart(&ns, "b", [config_map("b"), config_map("x")])]),
+        );
+        if let Some((verb, flags)) = between.split_once(' ') {
+            apply("--stage a").assert_success();
+            ns.run(verb, format!("{set} {flags}"), ()).assert_success();
+        }
+        apply("--stage b").assert_success();
+        apply("").assert_success();
+        assert_eq!(ns.uid("configmap/x"), uid, "{between}");
+    }
+}
+
+#[test]
+fn two_stages_may_not_have_one_release() {
+    let ns = cluster().namespace();
+    let again = chart(&ns, "b", config_map("b")).set("helm.release", "a").set("helm.namespace", ns.name());
+    write_stages(&ns, json!([chart(&ns, "a", config_map("a")), again]));
+    ns.run("ordered-apply", "--stages stages.yaml", ()).assert_exit(2).assert_stderr("both have the Helm release a");
+}

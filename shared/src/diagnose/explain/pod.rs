@@ -7,13 +7,34 @@ use crate::diagnose::explanation::{Cause, Component, Explanation};
 use crate::diagnose::facts::{Facts, Query};
 use crate::model::json::Json;
 use crate::model::reason::Reason;
-use crate::model::workload::has_finished;
+use crate::model::workload::{has_finished, pod_references};
 
 pub(super) fn is_ready(pod: &Value) -> bool {
     pod.condition_with("Ready", "True").is_some()
 }
 
 pub(super) fn explain(pod: &Value, facts: &Facts) -> Explanation {
+    let explanation = explain_state(pod, facts);
+    // A runtime or a probe may quote the container's environment. The masks learn each Secret that is read.
+    let is_quoted = |reason: &Reason| {
+        matches!(
+            reason,
+            Reason::CreateContainerError | Reason::RunContainerError | Reason::Unhealthy | Reason::Other(_)
+        )
+    };
+    let has_words =
+        |status: &Value| status.has("state.terminated.message") || status.has("lastState.terminated.message");
+    if let Explanation::Found(cause) = &explanation
+        && (is_quoted(&cause.why.reason) || container::statuses(pod).any(has_words))
+    {
+        for secret in pod_references(&pod["spec"], pod.namespace()).iter().filter(|id| id.is_secret()) {
+            facts.get("Secret", &secret.namespace, &secret.name);
+        }
+    }
+    explanation
+}
+
+fn explain_state(pod: &Value, facts: &Facts) -> Explanation {
     if has_finished(pod) || (pod.is_terminating() && pod.condition_with("DisruptionTarget", "True").is_some()) {
         return container::failure(pod, facts).into();
     }

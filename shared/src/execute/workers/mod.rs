@@ -38,8 +38,8 @@ impl Worker for Changer {
                 execution.session.attempt(dismiss(execution, &adopted)).await
             }
             Work::Release(work) => releases::work(execution, stage, *work).await,
-            Work::Stability => {
-                execution.await_stable().await;
+            Work::Stability | Work::StillStable => {
+                execution.await_stable(matches!(work, Work::StillStable)).await;
                 Ok(())
             }
             Work::Command(line) => execution.run_command(&line).await,

@@ -11,7 +11,7 @@ impl Worker for ReadinessWatcher {
     async fn work(&self, execution: &Execution<'_>, stage: Option<usize>, work: Work) -> Result<(), Fatal> {
         match work.steps() {
             Some(steps) => execution.await_ready(stage, steps, &execution.readings()).await,
-            None if matches!(work, Work::Stability) => execution.await_stable().await,
+            None if matches!(work, Work::Stability) => execution.await_stable(false).await,
             None => drop(execution.verify(Standard::Exit).await?),
         }
         Ok(())

@@ -11,11 +11,12 @@ use std::collections::HashMap;
 
 use serde_json::Value;
 
+use crate::model::json::Json;
+
 pub use self::answer::redact_answer;
 pub use self::known::KnownSecrets;
 pub use self::quotations::without_quotations;
 pub use self::text::{KeyTracker, names_credential};
-use crate::model::json::Json;
 
 const MASK: &str = "***";
 
@@ -120,3 +121,10 @@ fn is_hash_of_secret(key: &str) -> bool {
 
 #[cfg(test)]
 mod tests;
+
+/// For values that are too short to be looked for inside other words.
+pub fn without_words(message: &str, words: &[&str]) -> String {
+    let found = words.iter().filter(|word| !word.is_empty()).flat_map(|word| message.match_indices(word));
+    let spans = found.map(|(at, word)| at..at + word.len()).filter(|span| text::is_whole_word(message, span));
+    text::replace(message, spans.collect(), &mut |_| MASK.into())
+}

@@ -7,7 +7,7 @@ use super::earlier::Earlier;
 use super::{Builder, ChartDraft, ReleaseDraft, hooks, needs};
 use crate::inventory::set::ListedRelease;
 use crate::model::error::Fatal;
-use crate::model::item::{Item, Role};
+use crate::model::item::{Item, Role, Timing};
 use crate::model::json::Json;
 use crate::model::marks::{CHART, Keep, Marks};
 use crate::model::object::ObjectId;
@@ -155,7 +155,7 @@ impl ChartBuilder<'_, '_> {
     ) -> Result<(), Fatal> {
         let (facts, label) = (self.builder.facts, Some(&self.stage.label));
         let terms = self.terms(chart, Some(&release));
-        let ReleaseDraft { rendered, resolved, restored, late_hooks, mut formers, .. } = release;
+        let ReleaseDraft { rendered, resolved, restored, late_hooks, mut formers, previous } = release;
         // What could not be read is not known to be gone.
         formers.retain(|item| {
             facts.doubt(&item.id).is_some() || facts.live(&item.id).is_some_and(|live| is_still_its(item, live))
@@ -168,7 +168,9 @@ impl ChartBuilder<'_, '_> {
         self.builder.prepare(&mut items, self.stage);
         hooks::select(&mut items, before, late_hooks.is_empty().then_some(after));
         hooks::restore(&mut items, &restored);
-        let mut steps = self.builder.objects(items, wait, terms, earlier)?;
+        // Helm waits for its last hooks even without --wait, and no later run would notice their failure.
+        let has_last_hooks = items.iter().any(|item| item.timing == Timing::PostHooks);
+        let mut steps = self.builder.objects(items, wait || has_last_hooks, terms, earlier)?;
 
         let rendered =
             Rc::new(rendered.stamped(&Vec::from_iter(steps.items.iter().chain(self.builder.config.postponed()))));
@@ -182,6 +184,8 @@ impl ChartBuilder<'_, '_> {
         let is_let_go = |item: &&Item| facts.live(&item.id).is_some_and(|live| Keep::read(live).from_prune);
         let leftovers = formers.iter().filter(|item| !is_let_go(item)).map(|item| item.id.clone()).collect();
         let record = rendered.to_record(leftovers, facts.set.as_ref().map(|set| set.id.clone()));
+        // A rollback takes back what later revisions have added. What was only left over may be another stage's by now.
+        formers.retain(|item| rendered.rollback_to.is_none() || previous.contains_key(&item.id));
         steps.revision = Some(Revising { record, is_news, wait });
         steps.settle();
 

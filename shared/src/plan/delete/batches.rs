@@ -15,6 +15,7 @@ use crate::model::item::{Item, Role};
 use crate::model::json::Json;
 use crate::model::marks::CREATED_FOR;
 use crate::model::object::ObjectId;
+use crate::model::reason::Reason;
 use crate::plan::prune::Part;
 use crate::plan::release::{Uninstall, foreign_to, is_still_its};
 use crate::plan::{Why, graph};
@@ -25,7 +26,7 @@ use crate::source::Input;
 use crate::source::chart::Installed;
 use crate::source::desired::Label;
 use crate::source::resolve::{Resolved, Resolver};
-use crate::source::stages::{Content, Stage, selection};
+use crate::source::stages::{Content, Stage};
 
 /// One stage's worth of deletion.
 #[derive(Default)]
@@ -81,7 +82,8 @@ pub(super) async fn gather(session: &Session, input: &mut Input, set: Option<&Se
         return Ok(vec![Batch::of(targets.resolve(session, input.selector.as_ref()).await?)]);
     }
     let mut resolver = Resolver::new(session, input, Role::Remove);
-    let part = Part { selector: None, stages: selection(&input.stages) };
+    let part = Part { selector: None, stages: input.chosen_stages(&input.stages) };
+    let has_other_charts = input.stages.iter().any(|stage| !stage.is_selected && stage.is_chart());
     let labels = Label::of_all(&input.stages);
     let (stages, others): (Vec<_>, Vec<_>) =
         labels.into_iter().zip(std::mem::take(&mut input.stages)).partition(|(_, stage)| stage.is_selected);
@@ -97,7 +99,9 @@ pub(super) async fn gather(session: &Session, input: &mut Input, set: Option<&Se
             (resolver.clone(), !chart.is_some_and(|chart| chart.args.options().is_ok_and(|options| options.no_hooks)));
         reads.push(async move {
             let batch = match id {
-                Some(id) => Box::pin(of_release(session, &id, &resolver, set, runs_hooks)).await?,
+                Some(id) => {
+                    Box::pin(of_release(session, &id, &resolver, set, Manner { runs_hooks, has_other_charts })).await?
+                }
                 None => Batch { resolved, ..Batch::default() },
             };
             Ok::<_, Fatal>((label, Batch { keep: stage.keep, ..batch }))
@@ -136,7 +140,14 @@ pub(super) async fn gather(session: &Session, input: &mut Input, set: Option<&Se
             recorded.push(Batch::of(members.extract_if(.., |item| listed.followers.contains(&item.id)).collect()));
             let mut batch = Batch {
                 keep: listed.keep,
-                ..of_release(session, &listed.id(), &resolver, Some(set), !listed.no_hooks).await?
+                ..of_release(
+                    session,
+                    &listed.id(),
+                    &resolver,
+                    Some(set),
+                    Manner { runs_hooks: !listed.no_hooks, has_other_charts },
+                )
+                .await?
             };
             let namespaces = batch.resolved.items.extract_if(.., |item| item.id.is_namespace() && !item.is_hook());
             last.extend(namespaces.map(|item| Item { is_in_kept_stage: listed.keep, ..item }));
@@ -151,12 +162,19 @@ pub(super) async fn gather(session: &Session, input: &mut Input, set: Option<&Se
     Ok(recorded.into_iter().chain(batches).chain([Batch { spared: others, ..Batch::of(members) }]).collect())
 }
 
+/// How a release is uninstalled.
+struct Manner {
+    runs_hooks: bool,
+    /// A chart that is not deleted, and is not rendered either, may have taken over what this one has dropped.
+    has_other_charts: bool,
+}
+
 async fn of_release(
     session: &Session,
     id: &ObjectId,
     resolver: &Resolver<'_>,
     set: Option<&Set>,
-    runs_hooks: bool,
+    Manner { runs_hooks, has_other_charts }: Manner,
 ) -> Result<Batch, Fatal> {
     let listed = set.and_then(|set| set.releases.get(id));
     let records = Records::read_when_free(session, id).await?;
@@ -191,6 +209,11 @@ async fn of_release(
                         may_delete(Intent::Prune, &item.as_live(live.clone()), &scope, &Facts::default()) =>
             {
                 batch.kept.push((item.as_live(live), objection.with_advice()));
+            }
+            Some(live) if is_leftover && has_other_charts => {
+                let why =
+                    Why::new(Reason::InUse, "its chart has dropped it, and it may have moved to a stage that stays");
+                batch.kept.push((item.as_live(live), why));
             }
             None if is_leftover => {}
             live => batch.resolved.items.push(Item { uid: live.map(|live| live.uid().into()), ..item.clone() }),

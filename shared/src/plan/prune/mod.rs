@@ -109,11 +109,7 @@ async fn in_time<T>(
 
 impl<'a> Pruner<'a> {
     pub fn new(planner: &'a Planner<'a>, set: &'a Set, desired: &Desired) -> Self {
-        let names = desired.stages.iter().filter_map(|stage| stage.label.name.clone());
-        let part = Part {
-            selector: planner.resolver.selector.clone(),
-            stages: (!desired.others.is_empty()).then(|| names.collect()),
-        };
+        let part = Part { selector: planner.resolver.selector.clone(), stages: desired.chosen.clone() };
         let formers = formers(planner, Whose::Set(part, Vec::new()), desired.lifecycle);
         let spared = desired.spared_releases.clone();
         Self { planner, set, formers, spared, staying: Staying::default(), late: None, early: Vec::new() }

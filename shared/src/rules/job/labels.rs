@@ -4,18 +4,10 @@ use serde_json::{Map, Value};
 
 use crate::model::json::Json;
 use crate::model::selector::Selector;
-use crate::model::workload::visit;
+use crate::model::workload::{is_controllers_label, visit};
 
-/// The labels by which controllers, sets and releases know what is theirs. One that ends in a slash is a prefix.
-const CLAIMS: [&str; 15] = [
-    "pod-template-hash",
-    "pod-template-generation",
-    "controller-revision-hash",
-    "controller-uid",
-    "job-name",
-    "batch.kubernetes.io/",
-    "statefulset.kubernetes.io/",
-    "apps.kubernetes.io/",
+/// The labels by which sets and releases know what is theirs. One that ends in a slash is a prefix.
+const CLAIMS: [&str; 7] = [
     "applyset.kubernetes.io/",
     "kapp.k14s.io/",
     "kustomize.toolkit.fluxcd.io/",
@@ -30,7 +22,7 @@ pub(super) fn unclaimed(metadata: &Value) -> Map<String, Value> {
         |key: &str| CLAIMS.iter().any(|claim| key == *claim || (claim.ends_with('/') && key.starts_with(claim)));
     metadata
         .entries("labels")
-        .filter(|(key, _)| !is_claim(key))
+        .filter(|(key, _)| !is_claim(key) && !is_controllers_label(key))
         .map(|(key, value)| (key.clone(), value.clone()))
         .collect()
 }

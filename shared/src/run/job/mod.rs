@@ -35,6 +35,7 @@ use crate::source::Input;
 
 const MANAGER: &str = "kubectl-run-job";
 const LAST_LINES: usize = 10;
+const LAST_LOOK: Duration = Duration::from_secs(5);
 /// What a Pod gets to go, beyond its grace period. A node that is down never reports it.
 const REMOVAL_MARGIN: Duration = Duration::from_secs(60);
 
@@ -151,11 +152,11 @@ impl Run<'_> {
         self.session.events.emit(Event::Output(line.into()));
     }
 
-    /// stdout is the log as it is, but a report gets its end only under the masks.
+    /// stdout is the log as it is. A report gets its end, and an error the runtime's words, only under the masks.
     async fn quote_last_lines(&self) {
         let Self { session, prepared, .. } = self;
-        if session.settings.waiting.last_lines {
-            learn_secrets(&session.api, &prepared.id.namespace, prepared.task.job.at("spec.template.spec")).await;
+        let learning = learn_secrets(&session.api, &prepared.id.namespace, prepared.task.job.at("spec.template.spec"));
+        if timeout(LAST_LOOK, learning).await.is_ok() {
             session.events.emit(Event::LastLines(Vec::from(self.last_lines.take()).join("\n")));
         }
     }
@@ -177,10 +178,9 @@ impl Run<'_> {
         };
         session.events.done_waiting(id);
         if let Some(problem) = problem {
-            session.events.error(format!(
-                "{id} may still be there: {problem}\nnext: kubectl ordered-delete {}",
-                id.as_arguments()
-            ));
+            let text =
+                format!("{id} may still be there: {problem}\nnext: kubectl ordered-delete {}", id.as_arguments());
+            if self.watch.will_expire() { session.events.warn(text) } else { session.events.error(text) }
         }
     }
 

@@ -4,6 +4,7 @@ use serde_json::Value;
 
 use super::schedule::Schedule;
 use crate::cluster::{Request, patience};
+use crate::model::api_error::ApiError;
 use crate::model::catalog::{self, built_in};
 use crate::model::error::Fatal;
 use crate::model::json::Json;
@@ -51,6 +52,19 @@ async fn all(session: &Session, group: &str, kind: &str, namespace: &str) -> Opt
     session.api.list(&resource, &Request::list(&resource, namespace).patience(Some(patience::PREVIEW))).await.ok()
 }
 
+/// A Job that we could not follow would run although we say that it could not, and a retry would run it twice.
+async fn check_sight(session: &Session, namespace: &str) -> Result<(), Fatal> {
+    let request = Request::list(&built_in("Pod"), namespace).metadata_list().query("limit", "1");
+    let job = Request::get(&built_in("Job"), namespace, "kubectl-run-job").metadata();
+    let (pods, job) = tokio::join!(session.api.send(&request), session.api.send(&job));
+    match [pods, job].into_iter().filter_map(Result::err).find(ApiError::is_forbidden) {
+        Some(error) if !session.settings.is_dry_run() => {
+            Err(Fatal::failed(format!("the Job is not created, as it could not be followed: {error}")))
+        }
+        _ => Ok(()),
+    }
+}
+
 /// As the server ends a generated name. We pick it, so that a creation can safely be sent again.
 fn suffix() -> String {
     const LETTERS: &[u8] = b"bcdfghjklmnpqrstvwxz2456789";
@@ -60,11 +74,13 @@ fn suffix() -> String {
 pub(super) async fn prepare(session: &Session, changes: &Changes, input: Input) -> Result<Prepared, Fatal> {
     let (source_id, source, origin) = source(session, &input).await?;
     let namespace = &source_id.namespace;
-    let (services, policies, schedule) = tokio::join!(
+    let (sight, services, policies, schedule) = tokio::join!(
+        check_sight(session, namespace),
         all(session, "", "Service", namespace),
         all(session, "networking.k8s.io", "NetworkPolicy", namespace),
         Schedule::check(session, &source_id, &source),
     );
+    sight?;
     let task = job::make(&source_id, &source, changes, services.as_deref(), &suffix());
     let (mut task, schedule) = (task.map_err(|problem| Fatal::input(format!("{origin}: {problem}")))?, schedule?);
     if let Some(schedule) = &schedule {

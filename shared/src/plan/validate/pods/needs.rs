@@ -31,6 +31,17 @@ const PLAIN_ANNOTATIONS: [&str; 7] = [
     "checksum/",
 ];
 
+/// A kubelet passes over a volume that no container mounts.
+fn is_in_unused_volume(workload: &Value, pointer: &str) -> bool {
+    let Some((spec, rest)) = pointer.split_once("/volumes/") else { return false };
+    let spec = workload.pointer(spec).unwrap_or(&Value::Null);
+    let volume = rest.split('/').next().and_then(|index| spec.items("volumes").get(index.parse::<usize>().ok()?));
+    let containers = references::CONTAINER_LISTS.iter().flat_map(|list| spec.items(list));
+    let mut uses =
+        containers.flat_map(|container| container.items("volumeMounts").iter().chain(container.items("volumeDevices")));
+    volume.is_some_and(|volume| uses.all(|mount| mount["name"] != volume["name"]))
+}
+
 /// What a workload's Pods cannot start without. Every namespace gets its default account and its CA by itself.
 fn needs(workload: &Prospect) -> Vec<Reference> {
     let mut all = workload.after.as_ref().map(|after| references::of_pods(workload.id(), after)).unwrap_or_default();
@@ -40,7 +51,11 @@ fn needs(workload: &Prospect) -> Vec<Reference> {
                 (target.kind.as_str(), target.name.as_str()),
                 ("ServiceAccount", "default") | ("ConfigMap", "kube-root-ca.crt")
             );
-        !is_optional && !is_given && target.group.is_empty() && !target.namespace.is_empty()
+        let is_idle = pointer
+            .as_ref()
+            .zip(workload.after.as_ref())
+            .is_some_and(|(pointer, body)| is_in_unused_volume(body, pointer));
+        !is_optional && !is_given && !is_idle && target.group.is_empty() && !target.namespace.is_empty()
     });
     all
 }

@@ -52,7 +52,7 @@ impl Prospect {
             is_written: !matches!(foreseen, Action::Leave),
             is_replaced,
             is_read: entry.is_read,
-            is_provisional: matches!(entry.proof, Proof::Provisional { .. }) && entry.before.is_none(),
+            is_provisional: matches!(entry.proof, Proof::Provisional { .. }),
             doubt: doubt.cloned(),
         })
     }
@@ -113,7 +113,7 @@ pub(super) struct Outlook {
     /// Each object once, as its last step leaves it.
     pub all: Vec<Prospect>,
     places: HashMap<ObjectId, usize>,
-    /// Some stage cannot be read yet, and may bring anything.
+    /// The run has a stage whose objects are not among these, and which may bring anything.
     pub has_unknown_stage: bool,
 }
 
@@ -122,7 +122,8 @@ impl Outlook {
         let entries = plan.steps().flat_map(|steps| {
             steps.entries().filter_map(|(item, entry)| Prospect::of(item, entry, steps.doubt.as_ref()))
         });
-        let has_unknown_stage = plan.foreseen().iter().any(|phase| matches!(phase.work, Work::Deferred(_)));
+        let has_unknown_stage =
+            plan.is_partial || plan.foreseen().iter().any(|phase| matches!(phase.work, Work::Deferred(_)));
         Self { has_unknown_stage, ..Self::from_iter(entries) }
     }
 

@@ -4,8 +4,7 @@ use serde_json::{Value, json};
 
 use crate::model::json::Json;
 use crate::model::object::ObjectId;
-use crate::model::workload::template;
-use crate::model::workload::with_first_claims;
+use crate::model::workload::{template, with_first_claims};
 
 const NO_UID: &str = "00000000-0000-0000-0000-000000000000";
 
@@ -49,7 +48,7 @@ pub(super) fn must_surge(id: &ObjectId, before: &Value, after: &Value) -> bool {
 
 /// A Pod as the workload's controller would send it.
 pub(super) fn pod(id: &ObjectId, workload: &Value) -> Option<Value> {
-    let template = template(id, workload).filter(|template| template.has("spec") && !id.is_pod())?;
+    let template = template(id, workload).filter(|template| template.has("spec"))?;
     let stem = id.name[..id.name.floor_char_boundary(50)].trim_end_matches(['-', '.']);
     let name = format!("{stem}-preflight");
     let (api_version, kind) = match id.kind.as_str() {
@@ -64,7 +63,7 @@ pub(super) fn pod(id: &ObjectId, workload: &Value) -> Option<Value> {
         "namespace": id.namespace,
         "labels": template.at("metadata.labels"),
         "annotations": template.at("metadata.annotations"),
-        "ownerReferences": [owner],
+        "ownerReferences": Vec::from_iter((!id.is_pod()).then_some(owner)),
     });
     Some(json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec}))
 }

@@ -13,7 +13,7 @@ use crate::model::json::Json;
 use crate::model::object::ObjectId;
 use crate::model::reason::Reason;
 use crate::model::selector::Selector;
-use crate::model::workload::has_finished;
+use crate::model::workload::{has_finished, is_controllers_label};
 
 /// A Service whose selector may find nothing after the run.
 pub(super) struct Suspect<'a> {
@@ -39,6 +39,16 @@ fn loses_a_label(workload: &Prospect) -> bool {
     workload.is_written && !workload.item.is_hook() && workload.old_template().is_some_and(|old| !keeps_all(old))
 }
 
+/// The labels of the Pod that will stand in a live one's place. What others have added to this one, they will add again.
+fn successor_labels(workload: &Prospect, pod: &Value) -> Option<Value> {
+    let (old, new) = workload
+        .old_template()
+        .zip(workload.new_template())
+        .filter(|_| workload.after.iter().all(|after| after.at("spec.replicas") != 0))?;
+    let added = pod.entries("metadata.labels").filter(|(key, _)| old.label(key).is_none());
+    Some(added.chain(new.entries("metadata.labels")).map(|(key, value)| (key.clone(), value.clone())).collect())
+}
+
 /// `service` is the live one.
 pub(super) fn suspect<'a>(outlook: &'a Outlook, id: &ObjectId, service: &Value) -> Option<Suspect<'a>> {
     let (own, before) = (outlook.get(id), selector(service)?);
@@ -49,7 +59,13 @@ pub(super) fn suspect<'a>(outlook: &'a Outlook, id: &ObjectId, service: &Value) 
         Some(own) if before != after => own,
         _ => neighbours().find(|workload| loses_a_label(workload) && selects(&before, workload.old_template()))?,
     };
-    let is_served = neighbours().any(|workload| selects(&after, workload.new_template()));
+    let mut wanted = own.and_then(|own| own.after.as_deref()).unwrap_or(service).at("spec.selector").clone();
+    wanted.as_object_mut().into_iter().for_each(|labels| labels.retain(|key, _| !is_controllers_label(key)));
+    let has_replicas =
+        |workload: &&Prospect| workload.after.as_ref().is_some_and(|after| after.at("spec.replicas") != 0);
+    let is_served = neighbours()
+        .filter(has_replicas)
+        .any(|workload| selects(&Selector::from_labels(&wanted), workload.new_template()));
     (!is_served).then(|| Suspect { service: id.clone(), before, after, culprit })
 }
 
@@ -60,11 +76,11 @@ impl Suspect<'_> {
         let neighbours = || outlook.in_namespace(&self.service.namespace);
         let has_endpoints =
             running().any(|pod| pod.condition_with("Ready", "True").is_some() && selects(&self.before, Some(pod)));
-        let stays = |pod: &Value| {
-            !neighbours()
-                .any(|workload| (workload.after.is_none() || workload.has_new_pods()) && workload.has_made(pod))
+        let will_match = |pod: &Value| match neighbours().find(|workload| workload.has_made(pod)) {
+            Some(workload) => successor_labels(workload, pod).is_some_and(|labels| self.after.matches(&labels)),
+            None => selects(&self.after, Some(pod)),
         };
-        if !has_endpoints || running().any(|pod| selects(&self.after, Some(pod)) && stays(pod)) {
+        if !has_endpoints || running().any(|pod| will_match(pod)) {
             return None;
         }
 

@@ -167,6 +167,18 @@ fn a_missing_key_refuses_only_if_nobody_may_add_it() {
             vec![change(reader("password", false), reader("password", false)), change(secret(json!({})), renamed)],
             "warn",
         ),
+        (
+            "unmounted",
+            vec![
+                new(deployment(
+                    "web",
+                    "a",
+                    json!({"spec": {"template": {"spec": {"volumes": [{"name": "v", "secret": {"secretName": "db", "items": [{"key": "pasword"}]}}]}}}}),
+                )),
+                new(secret(json!({}))),
+            ],
+            "pass",
+        ),
         ("absent", vec![typo()], "warn"),
         ("absent, with a writer", vec![typo(), new(writer)], "pass"),
     ] {
@@ -195,6 +207,13 @@ fn a_service_may_not_lose_its_last_pod() {
             vec![change(Value::Null, deployment("green", "a", json!({})))],
             pods(&["web"]),
             "pass",
+        ),
+        (
+            "to no replicas",
+            "green",
+            vec![change(Value::Null, deployment("green", "a", json!({"spec": {"replicas": 0}})))],
+            pods(&["web"]),
+            "refuse",
         ),
         ("to a neighbour", "green", vec![], pods(&["web", "green"]), "pass"),
         ("had none", "wbe", vec![], pods(&[]), "pass"),

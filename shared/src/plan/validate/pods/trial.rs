@@ -24,9 +24,15 @@ const LOOKED_UP: [&str; 4] = ["serviceAccountName", "serviceAccount", "priorityC
 
 /// The workloads whose Pod the server has not accepted.
 pub(super) async fn ask(around: &Surroundings<'_>, outlook: &Outlook) -> Vec<(ObjectId, ApiError)> {
-    let workloads =
-        outlook.with_new_pods().filter(|workload| around.reach == Reach::Server && !workload.is_provisional);
-    let trials = workloads.map(async |workload| {
+    let has_namespace = |workload: &&Prospect| {
+        outlook
+            .get(&ObjectId::of_namespace(&workload.id().namespace))
+            .is_none_or(|namespace| namespace.before.is_some())
+    };
+    // A Pod of the input is a dry run of its own, unless that has to wait for its turn.
+    let is_open =
+        |workload: &&Prospect| around.reach == Reach::Server && (!workload.id().is_pod() || workload.is_provisional);
+    let trials = outlook.with_new_pods().filter(is_open).filter(has_namespace).map(async |workload| {
         let pod = sample::pod(workload.id(), workload.after.as_ref()?)?;
         let answer = around.in_time(try_out(around, pod)).await;
         let error = answer.unwrap_or_else(|| Err(ApiError::unexpected("the server has not answered in time"))).err()?;
@@ -44,12 +50,21 @@ async fn try_out(around: &Surroundings<'_>, mut pod: Value) -> Result<(), ApiErr
             _ => Ok(()),
         }
     };
-    let answer = send(&pod).await;
-    let Some(error) = answer.as_ref().err().filter(|error| error.misses_reference() && !error.is_denial()) else {
-        return answer;
-    };
-    let removed = LOOKED_UP.map(|field| json::remove(&mut pod, "spec", field).unwrap_or_default());
-    if removed.iter().filter_map(Value::as_str).any(|name| error.misses(name)) { send(&pod).await } else { answer }
+    let mut has_its_class = true;
+    loop {
+        let Err(error) = send(&pod).await else { return Ok(()) };
+        let is_missed =
+            |field: &&str| pod["spec"][field].as_str().is_some_and(|name| error.misses(name)) && !error.is_denial();
+        // Which quotas count depends on the classes.
+        let Some(field) = LOOKED_UP.into_iter().find(is_missed) else {
+            return if has_its_class || error.quota_excess().is_none() { Err(error) } else { Ok(()) };
+        };
+        let name = json::remove(&mut pod, "spec", field);
+        has_its_class &= field.starts_with("serviceAccount");
+        if field == "serviceAccountName" && pod["spec"].get("serviceAccount") == name.as_ref() {
+            json::remove(&mut pod, "spec", "serviceAccount");
+        }
+    }
 }
 
 pub(super) async fn judge(
