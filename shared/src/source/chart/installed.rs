@@ -11,21 +11,34 @@ use crate::session::Session;
 use crate::source::manifest::{Document, parse};
 use crate::source::resolve::{Resolved, Resolver, rough_id};
 
+/// A release, which need not exist, and the manifests of its [present](Release::present) revisions.
+pub(super) struct Present {
+    pub release: Rc<Release>,
+    pub manifests: Vec<Rc<Manifests>>,
+}
+
+impl Present {
+    pub async fn read(session: &Session, records: &Records) -> Result<Self, Fatal> {
+        let release = Release::read(&session.api, records).await?;
+        let mut manifests = Vec::new();
+        for revision in &release.present {
+            manifests.push(Rc::new(Manifests::of_record(session, &records.id, revision).await?));
+        }
+        Ok(Self { release: Rc::new(release), manifests })
+    }
+}
+
 pub struct Installed {
     pub release: Rc<Release>,
-    /// Those of its [present](Release::present) revisions.
-    manifests: Vec<Manifests>,
+    /// There is at least one.
+    manifests: Vec<Rc<Manifests>>,
 }
 
 impl Installed {
     /// `None` if Helm has no record of the release.
     pub async fn read(session: &Session, records: &Records) -> Result<Option<Self>, Fatal> {
-        let release = Release::read(&session.api, records).await?;
-        let mut manifests = Vec::new();
-        for revision in &release.present {
-            manifests.push(Manifests::of_record(session, &records.id, revision).await?);
-        }
-        Ok((!manifests.is_empty()).then(|| Self { release: Rc::new(release), manifests }))
+        let Present { release, manifests } = Present::read(session, records).await?;
+        Ok((!manifests.is_empty()).then_some(Self { release, manifests }))
     }
 
     fn newest(&self) -> &Manifests {

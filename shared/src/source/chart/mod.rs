@@ -24,6 +24,7 @@ use crate::session::Session;
 use crate::source::resolve::rough_id_of;
 
 pub use self::installed::Installed;
+use self::installed::Present;
 
 /// The manifests of one revision. The objects have Helm's marks, which hooks do not get.
 #[derive(Clone, Default)]
@@ -96,7 +97,7 @@ pub async fn render(session: &Session, renderer: &Renderer, chart: &Chart, image
         };
         renderer.render(chart, &records, reused.as_ref(), parse_usual_crds).await
     };
-    let (rendering, release) = tokio::try_join!(rendering, Release::read(api, &records))?;
+    let (rendering, present) = tokio::try_join!(rendering, Present::read(session, &records))?;
     session.events.warn_all(rendering.warnings.iter().map(|warning| format!("release {}: helm: {warning}", id.name)));
 
     let (package, mut parsed) = (rendering.package, rendering.prepared);
@@ -122,7 +123,7 @@ pub async fn render(session: &Session, renderer: &Renderer, chart: &Chart, image
                 manifest::edit(&mut revision, |body| found.extend(images::set(images, body)));
             }
             let images = found.into_iter().map(String::from).collect();
-            Rendered::of(session, release, revision, options.clone())
+            Rendered::of(session, present, revision, options.clone())
                 .await
                 .map(|rendered| Rendered { images, ..rendered })
         }
@@ -167,19 +168,18 @@ fn are_equal<'a>(own: impl Iterator<Item = &'a Document>, theirs: impl Iterator<
 }
 
 impl Rendered {
-    async fn of(session: &Session, release: Release, revision: Revision, options: Options) -> Result<Self, Fatal> {
-        let manifests = Rc::new(Manifests::of(session, release.id(), &revision).await?);
-        let mut earlier = Vec::new();
-        for present in &release.present {
-            let texts = |revision: &Revision| Vec::from_iter(revision.hooks().map(|(_, text, _)| text.to_owned()));
-            let is_same = present.manifest() == revision.manifest() && texts(present) == texts(&revision);
-            earlier.push(if is_same {
-                manifests.clone()
-            } else {
-                Rc::new(Manifests::of_record(session, release.id(), present).await?)
-            });
-        }
-        let release = Rc::new(release);
+    async fn of(session: &Session, present: Present, revision: Revision, options: Options) -> Result<Self, Fatal> {
+        let Present { release, manifests: earlier } = present;
+        // An unchanged release has been parsed while Helm was at work. Whether its hooks have run matters only to a record.
+        let texts = |revision: &Revision| Vec::from_iter(revision.hooks().map(|(_, text, _)| text.to_owned()));
+        let is_record = revision.number() < release.records.next_number();
+        let twin = release.present.iter().position(|other| {
+            !is_record && other.manifest() == revision.manifest() && texts(other) == texts(&revision)
+        });
+        let manifests = match twin {
+            Some(at) => earlier[at].clone(),
+            None => Rc::new(Manifests::of(session, release.id(), &revision).await?),
+        };
         Ok(Self {
             release,
             revision,
@@ -201,8 +201,8 @@ impl Rendered {
         revision: Revision,
         options: Options,
     ) -> Result<Self, Fatal> {
-        let (release, rollback_to) = (Release::read(&session.api, records).await?, Some(revision.number()));
-        Ok(Self { rollback_to, ..Self::of(session, release, revision, options).await? })
+        let (present, rollback_to) = (Present::read(session, records).await?, Some(revision.number()));
+        Ok(Self { rollback_to, ..Self::of(session, present, revision, options).await? })
     }
 
     pub fn id(&self) -> &ObjectId {
