@@ -127,7 +127,9 @@ async fn run_task(execution: &Execution<'_>, Task { label, job, .. }: Task, work
 async fn run_stage(parent: &Execution<'_>, label: &Label, plan: Plan, worker: &impl Worker) -> Ending {
     let (session, name) = (parent.session.for_stage(label.timeout), label.name.as_deref().unwrap_or_default());
     let execution = parent.for_stage(&session, label);
-    session.events.note(format!("stage {name} ({} of {})", label.index + 1, label.count));
+    if label.count > 1 {
+        session.events.note(format!("stage {name} ({} of {})", label.index + 1, label.count));
+    }
     let work = async {
         session.events.emit(Event::StageBegun);
         let outcome = Box::pin(run(&execution, plan, worker)).await;

@@ -93,3 +93,25 @@ fn ingress_nginx_goes_in_although_its_jobs_vanish() {
 
     assert_eq!(run.finish().assert_success().count("created"), manifests.len());
 }
+
+#[test]
+#[ignore = "needs LIFECYCLE_TEST_DATA"]
+fn the_pods_of_real_applications_pass_preflight_without_a_warning() {
+    let cluster = exclusive_cluster();
+    for application in ["online-boutique", "kube-prometheus", "ingress-nginx"] {
+        let ns = cluster.namespace();
+        // Other tests leave these applications in their own namespaces. What is cluster-wide has no Pods.
+        let text = read_all(real_manifests(application).as_ref()).yaml();
+        let text = ["monitoring", "ingress-nginx"].iter().fold(text, |text, name| {
+            text.replace(&format!("\"namespace\": \"{name}\""), &format!("\"namespace\": \"{ns}\""))
+        });
+        let is_needed = |manifest: &Value| {
+            ["v1", "apps/v1", "batch/v1"].contains(&manifest.text("apiVersion")) && manifest["kind"] != "Namespace"
+        };
+        let manifests = Vec::from_iter(parse_yaml(&text).into_iter().filter(is_needed));
+        let proxy = ns.recording_proxy();
+        let run = ns.command(APPLY).args("--dry-run").manifests(manifests).kubeconfig(proxy.kubeconfig()).run();
+        run.assert_success().assert_never_printed("its Pods").assert_never_printed("not validated");
+        assert!(proxy.count(|request| request.method == "POST" && request.path.ends_with("/pods")) >= 3);
+    }
+}

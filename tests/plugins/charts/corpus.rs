@@ -110,7 +110,9 @@ fn compare(ns: &Namespace, chart: &str) -> Option<(Vec<String>, bool)> {
     }
     clear(ns);
 
-    ns.run("ordered-apply", &flags, ()).assert_success();
+    let install = ns.run("ordered-apply", format!("{flags} --preflight always"), ());
+    install.assert_success();
+    install.stderr.lines().filter(|line| line.starts_with("warning:") && line.contains("Pod")).for_each(announce);
     let ours = objects(ns);
     let is_random = |path: &str| random.iter().any(|random| random.rsplit('/').next() == path.rsplit('/').next());
     faults.extend(differences("", &json!(ours), &json!(theirs)).into_iter().filter(|path| !is_random(path)));
