@@ -116,11 +116,16 @@ fn a_hooks_log_is_streamed() {
 }
 
 #[test]
-fn a_last_hook_is_waited_for_even_without_the_last_wait() {
+fn without_the_last_wait_a_last_hook_runs_at_once_and_is_still_waited_for() {
     let ns = cluster().namespace();
+    let _not_ready = ns.hold(Step::Start, "web");
     let failing = job("migrate").annotation(HOOK, "post-install").fate(Fate::Crash(1));
-    deploy(&ns, "--wait=false", [failing, config_map("a")]).assert_exit(1).assert_result("job/migrate", "failed");
-    assert_eq!(super::statuses(&ns, "app"), "failed");
+    deploy(&ns, "--wait=false", [failing, deployment("web")]).assert_exit(1).assert_result("job/migrate", "failed");
+    let passing = job("migrate")
+        .annotation(HOOK, "post-install")
+        .annotation("helm.sh/hook-delete-policy", "before-hook-creation,hook-succeeded");
+    deploy(&ns, "--wait=false", [passing, deployment("web")]).assert_success();
+    assert_eq!(super::statuses(&ns, "app"), "failed deployed");
 }
 
 #[test]

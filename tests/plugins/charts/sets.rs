@@ -182,3 +182,16 @@ fn the_undo_of_a_release_that_helm_updates_leaves_it_to_helm() {
     ns.helm("upgrade app ./app");
     assert_eq!([value_of(&ns, "a"), value_of(&ns, "late")], ["3", "3"]);
 }
+
+#[test]
+fn a_revision_after_helm_has_uninstalled_a_release_can_still_be_restored() {
+    let ns = cluster().namespace();
+    deploy(&ns, &set(&ns, ""), config_map("a")).assert_success();
+    ns.helm("uninstall app");
+    for version in ["1", "2"] {
+        ns.run("ordered-apply", set(&ns, ""), value("plain", version)).assert_success();
+    }
+    ns.run("ordered-rollback", set(&ns, ""), ()).assert_success();
+    assert_eq!(value_of(&ns, "plain"), "1");
+    assert!(!ns.exists("configmap/a"));
+}

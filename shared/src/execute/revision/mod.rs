@@ -8,6 +8,7 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::rc::Rc;
 use std::time::Duration;
 
+use futures::future::join_all;
 use serde_json::Value;
 use tokio::task::{JoinHandle, spawn_local};
 use tokio::time::{sleep, timeout};
@@ -91,6 +92,17 @@ fn bookmarks(set: &Set, log: &Log, earlier: &History) -> Vec<Bookmark> {
     let known = || log.installed().map(|record| &record.bookmark).chain(good.iter().flat_map(|good| &good.releases));
     let listed = set.releases.all().into_iter().filter(|listed| listed.leftovers.is_empty());
     listed.filter_map(|listed| known().find(|bookmark| bookmark.release_id() == listed.id()).cloned()).collect()
+}
+
+/// A release that the run has not come by may have lost its record to helm, and a good revision must be restorable.
+async fn renewed(session: &Session, log: &Log, releases: Vec<Bookmark>, ending: Ending) -> Vec<Bookmark> {
+    let renewals = releases.into_iter().map(async |bookmark| {
+        match ending.is_good() && !log.installed().any(|record| record.bookmark == bookmark) {
+            true => bookmark.renewed(&session.api).await.unwrap_or(Some(bookmark)),
+            false => Some(bookmark),
+        }
+    });
+    join_all(renewals).await.into_iter().flatten().collect()
 }
 
 fn have_same(these: &[Bookmark], those: &[Bookmark]) -> bool {
@@ -361,7 +373,9 @@ impl<'a> Recorder<'a> {
                 _ => self.storer(log, &record_uid).store(ending, ahead.is_some()).await,
             }
         };
-        let stored = in_time(session, async { tokio::join!(storing, &mut signing).0 }).await;
+        let renewing = renewed(session, log, releases.clone(), ending);
+        let all = in_time(session, async { tokio::join!(storing, renewing, &mut signing) }).await;
+        let (stored, releases) = all.map_or((None, releases), |(stored, releases, _)| (Some(stored), releases));
         signing.abort();
         let too_late = || Stored { place: ending.is_good().then(|| Err("the time is up".into())), ..Stored::default() };
         let Stored { place, listed, repeated } = stored.unwrap_or_else(too_late);

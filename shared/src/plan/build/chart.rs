@@ -7,7 +7,7 @@ use super::earlier::Earlier;
 use super::{Builder, ChartDraft, ReleaseDraft, hooks, needs};
 use crate::inventory::set::ListedRelease;
 use crate::model::error::Fatal;
-use crate::model::item::{Item, Role, Timing};
+use crate::model::item::{Item, Role};
 use crate::model::json::Json;
 use crate::model::marks::{CHART, Keep, Marks};
 use crate::model::object::ObjectId;
@@ -168,9 +168,7 @@ impl ChartBuilder<'_, '_> {
         self.builder.prepare(&mut items, self.stage);
         hooks::select(&mut items, before, late_hooks.is_empty().then_some(after));
         hooks::restore(&mut items, &restored);
-        // Helm waits for its last hooks even without --wait, and no later run would notice their failure.
-        let has_last_hooks = items.iter().any(|item| item.timing == Timing::PostHooks);
-        let mut steps = self.builder.objects(items, wait || has_last_hooks, terms, earlier)?;
+        let mut steps = self.builder.objects(items, wait, terms, earlier)?;
 
         let rendered =
             Rc::new(rendered.stamped(&Vec::from_iter(steps.items.iter().chain(self.builder.config.postponed()))));

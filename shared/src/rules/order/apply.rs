@@ -16,10 +16,11 @@ struct Edges<'a> {
     builder: &'a mut Builder,
     index: &'a Index<'a>,
     positions: Vec<Position>,
+    wait: bool,
 }
 
 pub(super) fn add(builder: &mut Builder, index: &Index<'_>, policies: &Policies, options: &Options) {
-    let mut planner = Edges { builder, index, positions: explicit::positions(index) };
+    let mut planner = Edges { builder, index, positions: explicit::positions(index), wait: options.wait };
     planner.add_references();
     planner.add_namespace_policies();
     planner.add_selector_moves(&options.moving_services);
@@ -36,7 +37,8 @@ pub(super) fn add_own_steps(builder: &mut Builder, index: &Index<'_>, options: &
         if options.wait && !index.backends(at).is_empty() {
             builder.step(Step::AwaitEndpoint(at));
         }
-        if options.wait || item.role == Role::Observe {
+        // Helm waits for a hook even without --wait, and no later run would notice its failure.
+        if options.wait || item.role == Role::Observe || (item.release.is_some() && item.is_hook()) {
             builder.step(Step::AwaitReady(at));
         }
         let first = if item.role == Role::Apply { Step::Apply(at) } else { Step::AwaitReady(at) };
@@ -62,6 +64,12 @@ pub(super) fn add_own_steps(builder: &mut Builder, index: &Index<'_>, options: &
 impl<'a> Edges<'a> {
     fn applied(&self) -> impl Iterator<Item = (usize, &'a Item)> + Clone + use<'a> {
         self.index.iter().filter(|(_, item)| item.role == Role::Apply)
+    }
+
+    /// Without --wait, Helm runs the last hooks once the objects exist. Some charts get ready only through those hooks.
+    fn is_hooks_turn_when_applied(&self, at: usize) -> bool {
+        let item = &self.index.items[at];
+        !self.wait && item.release.is_some() && !item.is_hook()
     }
 
     /// An inferred edge never overrules a wave.
@@ -176,7 +184,10 @@ impl<'a> Edges<'a> {
             if let Some(earlier) = all.range(..position).next_back() {
                 self.builder.edge(wave_is_ready(*earlier), Step::Apply(at), Strength::Required, "an earlier wave");
             }
-            if all.last() != Some(&position) {
+            let Some(next) = all.range(position..).nth(1) else { continue };
+            if next.timing == Timing::PostHooks && self.is_hooks_turn_when_applied(at) {
+                self.builder.edge(Step::Apply(at), wave_is_ready(position), Strength::Required, "");
+            } else {
                 self.builder.edge(Step::AwaitReady(at), wave_is_ready(position), Strength::Required, "");
                 if backed_in_time.contains(&at) {
                     self.builder.edge(Step::AwaitEndpoint(at), wave_is_ready(position), Strength::Named, "");
@@ -229,7 +240,8 @@ impl<'a> Edges<'a> {
         }
         for timing in phases_to_end {
             for (at, _) in self.applied().filter(|(_, item)| item.timing <= timing) {
-                self.builder.edge(Step::AwaitReady(at), hooks_are_done(timing), Strength::Required, "");
+                let done = if self.is_hooks_turn_when_applied(at) { Step::Apply(at) } else { Step::AwaitReady(at) };
+                self.builder.edge(done, hooks_are_done(timing), Strength::Required, "");
             }
         }
     }

@@ -24,6 +24,9 @@ pub(super) struct Pod {
     scheduled: Instant,
     started: Option<Instant>,
     crashed: Option<Instant>,
+    next_try: Option<Instant>,
+    /// The state is as reported, but its times are not.
+    is_outdated: bool,
     past: Past,
     stopping: Option<Instant>,
 }
@@ -43,6 +46,8 @@ impl Pod {
             scheduled: Instant::now(),
             started: None,
             crashed: None,
+            next_try: None,
+            is_outdated: false,
             past: Past::default(),
             stopping: None,
         }
@@ -114,11 +119,22 @@ impl Pod {
             _ => State::Exited { container: self.inits(), exit: Exit::with(0) },
         };
         let due = script.duration(&self.object, Step::Run).map(|time| started + time);
-        if has_come(due) {
+        if has_come(due) && matches!(end, State::CrashLoop { .. }) {
+            self.crash_again(client, end, started)
+        } else if has_come(due) {
             self.report(client, end).map(|()| None)
         } else {
             self.report(client, State::Running { ready: true }).map(|()| due)
         }
+    }
+
+    /// A kubelet tries again ever more rarely, and each crash has a new time.
+    fn crash_again(&mut self, client: &Client, crash: State, started: Instant) -> io::Result<Next> {
+        if self.next_try.is_none() || has_come(self.next_try) {
+            self.is_outdated = true;
+            self.next_try = Some(Instant::now() + (started.elapsed() / 2).max(Duration::from_secs(5)));
+        }
+        self.report(client, crash).map(|()| self.next_try)
     }
 
     fn run_until_crash(&mut self, client: &Client, due: Next) -> io::Result<Next> {
@@ -156,10 +172,10 @@ impl Pod {
         let overruled = self.object.revision() > self.reported_revision
             && state.is_ready()
             && self.object.condition("Ready") != "True";
-        if !is_new && !overruled {
+        if !std::mem::take(&mut self.is_outdated) && !is_new && !overruled {
             return Ok(());
         }
-        if let Some(event) = state.event(&self.object, &now()) {
+        if let Some(event) = state.event(&self.object, &now()).filter(|_| is_new || overruled) {
             settled(client.write("POST", &self.path("events", ""), &event))?;
         }
         let status = state.status(&self.object, &self.ip, &self.past, &now());
