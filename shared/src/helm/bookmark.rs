@@ -78,15 +78,14 @@ impl Bookmark {
         Ok(missing)
     }
 
-    /// What stands for the release today: this, unless helm has removed its record. `None` if it has been uninstalled.
+    /// What stands for the release today: this, unless helm has removed its record. `None` if it is not installed.
     pub async fn renewed(&self, api: &Api) -> Result<Option<Self>, Fatal> {
         let records = Records::read(api, &self.release_id()).await?;
-        let is_there = records.all.iter().any(|record| record.number() == self.revision);
-        Ok(match records.last_good() {
-            _ if records.newest().is_none() => None,
-            Some(good) if !is_there => Some(Self::of(&records.id, &good.read(api).await?)),
-            _ => Some(self.clone()),
-        })
+        let Some(good) = records.last_good() else { return Ok(None) };
+        Ok(Some(match self.in_records(api, &records).await? {
+            Some(_) => self.clone(),
+            None => Self::of(&records.id, &good.read(api).await?),
+        }))
     }
 
     pub async fn archive(&self, api: &Api, records: &Records, set_id: &str) -> Result<(), Fatal> {

@@ -92,6 +92,8 @@ fn pod_templates(objects: &Objects) -> Value {
 
 /// What is wrong with our handling of a chart, and whether it renders differently each time. `None` if Helm fails.
 fn compare(ns: &Namespace, chart: &str) -> Option<(Vec<String>, bool)> {
+    // Where a chart's Job would make its webhook's certificate, the simulated node runs nothing.
+    ns.create(secret(&format!("r-{}-admission", chart.rsplit('/').next().unwrap())));
     let helm = |command: &str| ns.program(tool("helm")).args(format!("{command} r {chart}")).run();
     if helm("install --timeout 30s").code != 0 {
         clear(ns);

@@ -39,7 +39,9 @@ pub fn plugin_directory() -> &'static Path {
     Path::new(env!("CARGO_BIN_EXE_kubectl-ordered_apply")).parent().unwrap()
 }
 
-/// `LIFECYCLE_TEST_ROUNDS` raises the count.
+/// `LIFECYCLE_TEST_ROUNDS` raises the count, or gives a range such as `140..141`.
 pub fn seeds(usual: u64) -> std::ops::Range<u64> {
-    0..std::env::var("LIFECYCLE_TEST_ROUNDS").map_or(usual, |rounds| rounds.parse().expect("a number of rounds"))
+    let Ok(rounds) = std::env::var("LIFECYCLE_TEST_ROUNDS") else { return 0..usual };
+    let (first, end) = rounds.split_once("..").unwrap_or(("0", &rounds));
+    first.parse().expect("a first seed")..end.parse().expect("a number of rounds")
 }
