@@ -42,7 +42,8 @@ impl Release {
     fn script(&self, name: &str, args: &[&str]) -> Finished {
         let script = self.ns.program(format!("{}/scripts/{name}", env!("CARGO_MANIFEST_DIR"))).args(args);
         let script = script.env("DIST", self.dist()).env("MANIFESTS", self.ns.directory().join("index/plugins"));
-        script.env("REPOSITORY", self.server.url("")).run()
+        // At the usual level, debug builds take minutes to compress beside the other tests.
+        script.env("REPOSITORY", self.server.url("")).env("GZIP", "-1").run()
     }
 
     /// With krew and what it installs on PATH, and not the plugins that cargo built. krew reaches nothing outside.

@@ -57,8 +57,9 @@ fn is_watched(session: &Session, Candidate { item, live, before, seen }: &Candid
     let is_users_to_judge = !rules.conditions.is_empty()
         || Marks::read_live(live).ready_when.is_some()
         || readiness::has_rule(&item.id, live, rules);
-    let is_running =
-        readiness::wants_pods(live) && matches!(readiness::assess(&item.id, live, rules), Readiness::Ready);
+    // One that is pending again has lost a Pod since it was ready.
+    let is_running = readiness::wants_pods(live)
+        && matches!(readiness::assess(&item.id, live, rules), Readiness::Ready | Readiness::Pending(_));
     let pod = template(&item.id, live)
         .filter(|_| serves(&item.id, live) && is_running && !item.is_hook() && !is_users_to_judge);
     let (period, now) = (session.settings.waiting.stable_for, session.api.clock.now());

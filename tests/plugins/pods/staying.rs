@@ -82,27 +82,31 @@ fn a_restart_is_a_reason_to_wait_and_a_deleted_pod_is_no_failure() {
 }
 
 #[test]
-fn a_crash_during_the_users_check_fails_the_release_although_the_container_is_up_again() {
-    let ns = cluster().namespace();
-    ns.run(APPLY, released(&ns, ""), [web(1), config_map("a"), config_map("old")]).assert_success();
-    let (fate, crash) = (ns.impose(Fate::Flaky, ""), ns.hold(Step::Run, ""));
-    let check = ["--verify", "echo begun; until [ -e over ]; do sleep 0.1; done"];
-    let run = ns
-        .command(APPLY)
-        .args(released(&ns, "--fail-fast --stable-for 1s"))
-        .args(check)
-        .manifests([web(2), config_map("a")])
-        .spawn();
-    run.await_stderr("[verify] begun");
-    let backoff = ns.hold(Step::Backoff, "");
-    crash.release();
-    ns.await_any("pod", |pod| pod.at("status.containerStatuses.0.lastState.terminated").is_object());
-    fate.release();
-    backoff.release();
-    ns.await_any("pod", |pod| {
-        pod.at("status.containerStatuses.0.restartCount") == 1 && pod.condition("Ready") == "True"
-    });
-    ns.file("over", "");
-    run.finish().assert_exit(1).assert_stderr("does not stay up");
-    assert!(ns.exists("configmap/old"));
+fn a_crash_during_the_users_check_fails_the_release_whether_or_not_the_container_is_up_again() {
+    for is_up_again in [false, true] {
+        let ns = cluster().namespace();
+        ns.run(APPLY, released(&ns, ""), [web(1), config_map("a"), config_map("old")]).assert_success();
+        let (fate, crash) = (ns.impose(Fate::Flaky, ""), ns.hold(Step::Run, ""));
+        let check = ["--verify", "echo begun; until [ -e over ]; do sleep 0.1; done"];
+        let run = ns
+            .command(APPLY)
+            .args(released(&ns, "--fail-fast --stable-for 1s"))
+            .args(check)
+            .manifests([web(2), config_map("a")])
+            .spawn();
+        run.await_stderr("[verify] begun");
+        let backoff = ns.hold(Step::Backoff, "");
+        crash.release();
+        ns.await_any("deployment", |web| web.at("status.unavailableReplicas") == 1);
+        if is_up_again {
+            fate.release();
+            backoff.release();
+            ns.await_any("pod", |pod| {
+                pod.at("status.containerStatuses.0.restartCount") == 1 && pod.condition("Ready") == "True"
+            });
+        }
+        ns.file("over", "");
+        run.finish().assert_exit(1).assert_stderr("does not stay up");
+        assert!(ns.exists("configmap/old"));
+    }
 }
