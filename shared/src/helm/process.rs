@@ -15,6 +15,8 @@ pub struct Printed {
 pub fn helm() -> Command {
     let mut command = Command::new("helm");
     command.stdin(Stdio::null()).kill_on_drop(true);
+    // Collecting garbage less often saves a rendering a fifth of its CPU time, for a tenth more memory.
+    command.env("GOGC", std::env::var_os("GOGC").unwrap_or("400".into()));
     forget_helms_overrides(&mut command);
     command
 }

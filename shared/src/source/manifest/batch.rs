@@ -8,8 +8,7 @@ use std::thread;
 use super::text::Reader;
 use crate::model::error::Fatal;
 
-/// musl's allocator has one lock for all threads.
-const THREADS: usize = if cfg!(target_env = "musl") { 1 } else { 4 };
+const THREADS: usize = 4;
 /// Files are gathered up to this size, and below the other they are not worth a thread.
 const FULL: usize = 16 << 20;
 const WORTH_SHARING: usize = 64 << 10;
