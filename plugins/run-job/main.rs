@@ -28,7 +28,7 @@ const USAGE: Usage = Usage {
         ("TYPE/NAME", "The workload, CronJob or Job to use as the template"),
         ("-f PATH", "A manifest to use instead"),
         ("-n NAMESPACE", "The namespace"),
-        ("-c NAME", "The container to run; by default the first"),
+        ("-c NAME", "The container to run, if not the default one"),
         ("--env NAME=VALUE", "Set a variable"),
         ("--image IMAGE", "Use another image"),
         ("--keep", "Leave the finished Job in the cluster"),

@@ -96,6 +96,9 @@ fn no_foreign_text_becomes_a_workflow_command() {
         .run();
     assert_eq!(commands(&run.assert_success().assert_stderr("add-mask").stderr), [""; 0]);
 
+    let run = on_actions(&ns, "ordered-apply").args(["--timeout", text]).run();
+    assert!(matches!(commands(&run.assert_exit(2).stderr)[..], [only] if only.starts_with("::error::invalid value")));
+
     // Data stays as it is, so commands are switched off around it.
     let run = on_actions(&ns, "run-job").manifests(job("talk").logs(text).fate(Fate::Crash(1))).run();
     assert_eq!(run.assert_exit(1).stdout, text);

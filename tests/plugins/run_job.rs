@@ -1,5 +1,8 @@
 //! `kubectl run-job`. What needs real containers is in `containers.rs`.
 
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
 use crate::support::*;
 
 const RUN: &str = "run-job";
@@ -130,12 +133,55 @@ fn a_cron_job_that_forbids_concurrent_runs_is_respected_both_ways() {
     first.await_stdout("begun");
     ns.run(RUN, "cronjob/report", ()).assert_exit(125).assert_stderr("allows one run at a time");
     assert_eq!(ns.get(&report).items("status.active").len(), 1);
+    // If the run were killed now, only the Job's expiry would free the schedule.
+    let expiry = || ns.list("jobs")[0].at("spec.ttlSecondsAfterFinished").as_u64();
+    assert_eq!(expiry(), Some(600));
     running.release();
     first.finish().assert_success();
+    assert_eq!(expiry(), None);
     assert!(ns.get(&report).items("status.active").is_empty());
 
     ns.create(job("scheduled").set("spec.suspend", true).owned_by(&report));
     ns.run(RUN, "cronjob/report", ()).assert_exit(125).assert_stderr("job.batch/scheduled has not ended");
+}
+
+#[test]
+fn of_two_runs_that_start_at_once_only_one_gets_a_job() {
+    let ns = cluster().namespace();
+    ns.create(cron_job("report").set("spec.concurrencyPolicy", "Forbid"));
+    let (running, arrivals) = (ns.hold(Step::Run, ""), AtomicUsize::new(0));
+    let proxy = ns.proxy(move |request| {
+        if request.method == "POST" && request.path.contains("/jobs") {
+            arrivals.fetch_add(1, Ordering::SeqCst);
+            eventually(|| arrivals.load(Ordering::SeqCst) >= 2);
+        }
+        None
+    });
+    let runs = [(); 2].map(|()| ns.command(RUN).args("cronjob/report --keep").kubeconfig(proxy.kubeconfig()).spawn());
+    ns.await_any("pod", |pod| pod.condition("Ready") == "True");
+    running.release();
+    let mut codes = runs.map(|run| run.finish().code);
+    codes.sort();
+    assert_eq!((codes, ns.list("jobs").len()), ([0, 125], 1));
+    assert_eq!(proxy.count(|request| request.method == "DELETE"), 0);
+}
+
+#[test]
+fn a_job_that_has_ended_in_time_keeps_its_result_although_its_log_takes_too_long() {
+    let ns = cluster().namespace();
+    let (over, has_hung) = (Arc::new(AtomicUsize::new(0)), Arc::new(AtomicUsize::new(0)));
+    let (is_over, hangs) = (over.clone(), has_hung.clone());
+    let proxy = ns.proxy(move |request| {
+        if request.path.contains("/log") {
+            hangs.fetch_add(1, Ordering::SeqCst);
+            eventually(|| is_over.load(Ordering::SeqCst) > 0);
+        }
+        None
+    });
+    let run = ns.command(RUN).args("--timeout 20s").manifests(job("quick")).kubeconfig(proxy.kubeconfig()).run();
+    over.store(1, Ordering::SeqCst);
+    run.assert_success().assert_stderr("is not shown in full").assert_stderr("until it expires");
+    assert!(has_hung.load(Ordering::SeqCst) > 0 && ns.list("jobs").len() == 1);
 }
 
 #[test]
@@ -169,6 +215,7 @@ fn what_cannot_be_run_exits_with_125_and_a_dry_run_only_prints_the_job() {
     }
     ns.run(RUN, "", [job("a"), job("b")]).assert_exit(125).assert_stderr("must be one object");
     ns.run(RUN, "", job("a").container("imagee", "x")).assert_exit(125).assert_stderr("imagee");
+    ns.run(RUN, "", job("a").set("spec.completions", 0)).assert_exit(125).assert_stderr("would run no Pod");
     let blind = ns.account("blind", &[rule("*", "jobs")], &[]);
     ns.command(RUN).manifests(job("a")).kubeconfig(blind).run().assert_exit(125).assert_stderr("is not created");
     let printed = parse_yaml(&ns.run(RUN, "sts/db --dry-run -- true", ()).assert_success().stdout);

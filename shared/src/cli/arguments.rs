@@ -59,7 +59,10 @@ pub fn parse<P: Parser>(command: Command, usage: Usage) -> Result<P, Box<BadValu
 
 /// `--version` comes as an error too.
 pub(super) fn exit_with(error: &clap::Error, usage: Usage) -> ! {
-    error.print().ok();
+    match crate::report::for_workflow(&error.to_string()).filter(|_| error.use_stderr()) {
+        Some(text) => eprint!("{text}"),
+        None => drop(error.print()),
+    }
     std::process::exit(if error.use_stderr() { usage.exit_code } else { 0 })
 }
 

@@ -32,6 +32,7 @@ pub use self::summary::Summary;
 use self::text::{Palette, Tone};
 use self::verdict::Tally;
 use self::waits::Waits;
+pub use self::workflow::for_workflow;
 use crate::model::error::Exit;
 use crate::model::event::{Event, Events, current_stage};
 use crate::session::Prompt;

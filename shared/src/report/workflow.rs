@@ -57,6 +57,12 @@ pub(super) fn annotation(error: &str) -> String {
     )
 }
 
+/// An error that comes before there is a reporter, with its annotation. `None` if no runner listens.
+pub fn for_workflow(error: &str) -> Option<String> {
+    let first = error.trim_start_matches("error: ").split("\n\n").next().unwrap_or_default();
+    is_listening().then(|| format!("{}{}", defused(error), annotation(first)))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -4,6 +4,7 @@ use std::cell::RefCell;
 use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 
+use console::strip_ansi_codes;
 use percent_encoding::percent_decode_str;
 use serde_json::Value;
 
@@ -75,6 +76,13 @@ impl KnownSecrets {
 
     /// A message or a log, as it may be shown.
     pub fn redact(&self, message: &str) -> String {
+        let masked = self.mask(message);
+        // A highlighter may have put colour codes into the middle of a value.
+        let plain = Some(strip_ansi_codes(&masked)).filter(|plain| *plain != masked);
+        plain.and_then(|plain| Some(self.mask(&plain)).filter(|again| *again != plain)).unwrap_or(masked)
+    }
+
+    fn mask(&self, message: &str) -> String {
         let mut spans = self.0.borrow_mut().find(message, &[Extent::Whole, Extent::Line]);
         spans.extend(text::private_keys(message));
         text::replace(message, spans, &mut |_| MASK.into())

@@ -107,6 +107,7 @@ fn a_known_value_is_masked_in_other_objects() {
         assert_eq!(shown(field, &known), expected);
     }
     assert_eq!(known.redact("debug: true"), "***");
+    assert_eq!(known.redact("Bearer \x1b[1mt0k\x1b[0men-77"), "Bearer ***");
 }
 
 #[test]

@@ -27,29 +27,34 @@ pub(super) fn unclaimed(metadata: &Value) -> Map<String, Value> {
         .collect()
 }
 
-/// The template's labels, less those by which its workload or a Service would select the Pod. The rest stay, since
-/// policies and injectors go by them. `services` is `None` if they cannot be read.
-pub(super) fn of_pod(
-    source: &Value,
-    template: &Value,
-    services: Option<&[Value]>,
-    is_task: bool,
-) -> Map<String, Value> {
-    let Some(services) = services.or(is_task.then_some(&[])) else { return Map::new() };
+/// The objects of a namespace that go by a Pod's labels.
+#[derive(Clone, Copy, Default)]
+pub struct Selecting<'a> {
+    /// `None` if they cannot be read.
+    pub services: Option<&'a [Value]>,
+    pub budgets: &'a [Value],
+}
+
+/// The labels that an object's selector names, in either of its two forms.
+fn selected_keys(object: &Value) -> impl Iterator<Item = &str> {
+    let selector = object.at("spec.selector");
+    let exact = object.entries("spec.selector").chain(selector.entries("matchLabels")).map(|(key, _)| key.as_str());
+    exact.chain(selector.items("matchExpressions").iter().map(|expression| expression.text("key")))
+}
+
+/// The template's labels, less those by which its workload, a Service or a disruption budget would select the Pod. The
+/// rest stay, since policies and injectors go by them.
+pub(super) fn of_pod(source: &Value, template: &Value, selecting: Selecting<'_>, is_task: bool) -> Map<String, Value> {
+    let Some(services) = selecting.services.or(is_task.then_some(&[])) else { return Map::new() };
     let mut labels = unclaimed(&template["metadata"]);
-    let own = source.at("spec.selector");
-    let expressions = own.items("matchExpressions").iter().map(|expression| expression.text("key"));
-    for key in source
-        .entries("spec.selector")
-        .chain(own.entries("matchLabels"))
-        .map(|(key, _)| key.as_str())
-        .chain(expressions)
-    {
-        labels.remove(key);
-    }
-    for service in services {
-        if Selector::from_labels(service.at("spec.selector")).matches(&labels.clone().into()) {
-            labels.retain(|key, _| service.at("spec.selector")[key].is_null());
+    let services = services.iter().map(|service| (service, Selector::from_labels(service.at("spec.selector"))));
+    // A budget that covers a task's Pods is meant for them.
+    let budgets = selecting.budgets.iter().filter(|_| !is_task);
+    let budgets = budgets.map(|budget| (budget, Selector::from_label_selector(budget.at("spec.selector"))));
+    labels.retain(|label, _| selected_keys(source).all(|key| key != label));
+    for (object, selector) in services.chain(budgets) {
+        if selector.matches(&labels.clone().into()) {
+            labels.retain(|label, _| selected_keys(object).all(|key| key != label));
         }
     }
     labels

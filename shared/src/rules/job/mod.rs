@@ -7,5 +7,5 @@ mod template;
 mod tests;
 
 pub use self::ending::{Ending, Referee, has_ended};
-pub use self::labels::lost_policies;
+pub use self::labels::{Selecting, lost_policies};
 pub use self::template::{Changes, RUN_OF, Task, make};

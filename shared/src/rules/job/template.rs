@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde_json::{Map, Value, json};
 
-use super::labels;
+use super::labels::{self, Selecting};
 use crate::model::json::{self, Json};
 use crate::model::object::ObjectId;
 use crate::model::workload::{template, with_first_claims};
@@ -37,12 +37,12 @@ pub struct Task {
     pub container: String,
 }
 
-/// `services` are those of the namespace, if they can be read. An error says what is wrong with the request.
+/// An error says what is wrong with the request.
 pub fn make(
     id: &ObjectId,
     source: &Value,
     changes: &Changes,
-    services: Option<&[Value]>,
+    selecting: Selecting<'_>,
     suffix: &str,
 ) -> Result<Task, String> {
     let template = template(id, source).ok_or("it has no Pod template; give a workload, a CronJob, a Job or a Pod")?;
@@ -63,7 +63,11 @@ pub fn make(
         "Job" => Some(source),
         _ => None,
     };
-    let labels = labels::of_pod(source, template, services, task.is_some());
+    let is_zero = |field: &&str| task.is_some_and(|task| task["spec"][*field] == 0);
+    if let Some(field) = ["completions", "parallelism"].into_iter().find(is_zero) {
+        return Err(format!("it would run no Pod, as it has {field}: 0"));
+    }
+    let labels = labels::of_pod(source, template, selecting, task.is_some());
     let mut pod = template["spec"].clone();
     if task.is_none() {
         pod = for_one_run(id, with_first_claims(id, source, pod), container);

@@ -1,6 +1,6 @@
 use serde_json::{Value, json};
 
-use super::{Changes, Ending, Referee, lost_policies, make};
+use super::{Changes, Ending, Referee, Selecting, lost_policies, make};
 use crate::model::json::Json;
 use crate::model::object::ObjectId;
 
@@ -11,14 +11,16 @@ fn web() -> Value {
         "env": [{"name": "MODE", "value": "a"}, {"name": "APP", "valueFrom": {"fieldRef": {"fieldPath": "metadata.labels['app']"}}}],
     });
     let mesh = json!({"name": "mesh", "restartPolicy": "Always", "startupProbe": probe, "ports": [{"name": "http", "containerPort": 15021}]});
-    let labels = json!({"app": "web", "tier": "front", "db": "allowed", "app.kubernetes.io/managed-by": "Helm"});
+    let labels =
+        json!({"app": "web", "tier": "front", "zone": "a", "db": "allowed", "app.kubernetes.io/managed-by": "Helm"});
     let pod = json!({"serviceAccountName": "web", "initContainers": [{"name": "setup"}, mesh], "containers": [app, {"name": "proxy", "readinessProbe": probe}]});
     json!({"metadata": {"name": "web", "uid": "u"}, "spec": {"selector": {"matchLabels": {"app": "web"}}, "template": {"metadata": {"labels": labels}, "spec": pod}}})
 }
 
 fn job_of(kind: &str, source: &Value, changes: &Changes, services: Option<&[Value]>) -> Result<Value, String> {
     let id = ObjectId::new(if kind.ends_with("Job") { "batch" } else { "apps" }, kind, "shop", "web");
-    make(&id, source, changes, services, "abcde").map(|task| task.job)
+    let budgets = [json!({"spec": {"selector": {"matchExpressions": [{"key": "zone", "operator": "Exists"}]}}})];
+    make(&id, source, changes, Selecting { services, budgets: &budgets }, "abcde").map(|task| task.job)
 }
 
 #[test]

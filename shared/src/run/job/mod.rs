@@ -11,7 +11,7 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use futures::future::{Either, maybe_done, pending, select};
-use serde_json::Value;
+use serde_json::{Value, json};
 use tokio::sync::SetOnce;
 use tokio::time::timeout;
 
@@ -77,13 +77,17 @@ pub async fn run(session: &Session, changes: &Changes, input: Input, code: &Cell
     Err(failure)
 }
 
-async fn create(session: &Session, Prepared { id, task, .. }: &Prepared) -> Result<Value, Fatal> {
+async fn create(session: &Session, prepared @ Prepared { id, task, schedule }: &Prepared) -> Result<Value, Fatal> {
     let jobs = built_in("Job");
     let request = Request::create(&jobs, id, &task.job, MANAGER).dry_run_if(session.settings.is_dry_run());
     let created = match session.api.json(&request).await {
-        // The name is our own, so an earlier attempt has made it.
-        Err(error) if error.is_already_there() && error.repeated => {
-            session.api.json(&Request::get(&jobs, &id.namespace, &id.name)).await
+        // An earlier attempt of ours has made it, or a run that started at the same moment.
+        Err(error) if error.is_already_there() => {
+            match (session.api.get(&jobs, &id.namespace, &id.name).await?, schedule) {
+                (Some(job), _) if prepared.is_own(&job) => Ok(job),
+                (_, Some(schedule)) => return Err(schedule.refusal(id)),
+                _ => Err(error),
+            }
         }
         answer => answer,
     };
@@ -103,7 +107,7 @@ impl Run<'_> {
     async fn follow(&self, job: &Value, is_kept: bool) -> Result<Ending, Fatal> {
         let Self { session, prepared: Prepared { id, task, schedule, .. }, .. } = *self;
         let follower = Follower::new(session, id, job, Some(&task.container), |_, line: &[u8]| self.print(line));
-        let has_ended = SetOnce::new();
+        let (has_ended, ending) = (SetOnce::new(), Cell::new(None));
         let mut log = pin!(maybe_done(follower.follow(&has_ended)));
         let running = async {
             if let Some(schedule) = schedule {
@@ -111,16 +115,23 @@ impl Run<'_> {
             }
             session.events.note(format!("running {id}"));
             let watching = async {
-                let ending = self.watch.until_ended().await;
+                ending.set(Some(self.watch.until_ended().await));
                 has_ended.set(()).ok();
-                ending
+                session.events.done_waiting(id);
             };
-            tokio::join!(watching, log.as_mut()).0
+            tokio::join!(watching, log.as_mut());
+            Ok(())
         };
-        let outcome = session.stop.guard(running).await.unwrap_or_else(|| Err(self.watch.explain(session.stopped())));
+        // The Job's ending stands even if the run is stopped while the rest of the log is read.
+        let refusal = session.stop.guard(running).await.and_then(Result::err);
+        let outcome =
+            ending.take().unwrap_or_else(|| Err(refusal.unwrap_or_else(|| self.watch.explain(session.stopped()))));
         session.events.done_waiting(id);
 
-        let unread = log.as_mut().output_mut().and_then(|outcome| outcome.clone().err());
+        let unread = match log.as_mut().output_mut() {
+            Some(read) => read.as_ref().err().map(ToString::to_string),
+            None => outcome.is_ok().then(|| session.stopped().message),
+        };
         if let Some(error) = &unread {
             session.events.warn(format!("the log of {id} is not shown in full: {error}"));
         }
@@ -138,9 +149,18 @@ impl Run<'_> {
             let (Either::Left(_) | Either::Right(_)) = select(pin!(self.remove()), printing).await;
         }
         if let Some(schedule) = schedule {
-            schedule.leave(session, job).await;
+            let has_left = schedule.leave(session, job).await;
+            if is_kept && outcome.is_ok() && schedule.heeds_its_list && !(has_left && self.cancel_expiry().await) {
+                session.events.warn(format!("{id} cannot be kept for good, and expires in ten minutes"));
+            }
         }
         outcome
+    }
+
+    async fn cancel_expiry(&self) -> bool {
+        let patch = json!({"spec": {"ttlSecondsAfterFinished": null}});
+        let request = Request::merge_patch(&built_in("Job"), &self.prepared.id, &patch, MANAGER).unannounced();
+        matches!(timeout(LAST_LOOK, self.session.api.send(&request)).await, Ok(Ok(_)))
     }
 
     fn print(&self, line: &[u8]) {
@@ -188,7 +208,8 @@ impl Run<'_> {
         let Self { session, prepared: Prepared { id, .. }, .. } = *self;
         let jobs = built_in("Job");
         let deletion = async {
-            let Some(live) = session.api.get(&jobs, &id.namespace, &id.name).await? else { return Ok(()) };
+            let live = session.api.get(&jobs, &id.namespace, &id.name).await?;
+            let Some(live) = live.filter(|live| self.prepared.is_own(live)) else { return Ok(()) };
             let options = DeleteOptions { foreground: true, ..DeleteOptions::default() };
             session.api.delete_own_with(&Item::of_live(jobs.clone(), Rc::new(live)), options).await
         };

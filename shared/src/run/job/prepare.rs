@@ -1,5 +1,6 @@
 //! Reads the template and what stands around it, and makes the Job. It changes nothing.
 
+use fastrand::Rng;
 use serde_json::Value;
 
 use super::schedule::Schedule;
@@ -11,11 +12,14 @@ use crate::model::json::Json;
 use crate::model::object::ObjectId;
 use crate::model::text::first_few;
 use crate::model::workload::template;
-use crate::rules::job::{self, Changes, Task};
+use crate::rules::job::{self, Changes, Selecting, Task};
 use crate::session::Session;
 use crate::source::Input;
 use crate::source::resolve::rough_id;
 use crate::source::stages::Stage;
+
+/// The annotation that tells one run's Job from another's.
+const RUN: &str = "kubectl-lifecycle/run";
 
 pub(super) struct Prepared {
     /// Of the Job.
@@ -23,6 +27,13 @@ pub(super) struct Prepared {
     pub task: Task,
     /// The CronJob that it comes from, if that allows only one run at a time.
     pub schedule: Option<Schedule>,
+}
+
+impl Prepared {
+    /// Two runs of a CronJob can choose the same name.
+    pub fn is_own(&self, job: &Value) -> bool {
+        job.annotation(RUN) == self.task.job.annotation(RUN)
+    }
 }
 
 /// The object to copy, and where it is from.
@@ -66,23 +77,30 @@ async fn check_sight(session: &Session, namespace: &str) -> Result<(), Fatal> {
 }
 
 /// As the server ends a generated name. We pick it, so that a creation can safely be sent again.
-fn suffix() -> String {
+fn suffix(mut random: Rng) -> String {
     const LETTERS: &[u8] = b"bcdfghjklmnpqrstvwxz2456789";
-    std::iter::repeat_with(|| char::from(LETTERS[fastrand::usize(..LETTERS.len())])).take(5).collect()
+    std::iter::repeat_with(|| char::from(LETTERS[usize::from(random.u8(..)) % LETTERS.len()])).take(5).collect()
 }
 
 pub(super) async fn prepare(session: &Session, changes: &Changes, input: Input) -> Result<Prepared, Fatal> {
     let (source_id, source, origin) = source(session, &input).await?;
     let namespace = &source_id.namespace;
-    let (sight, services, policies, schedule) = tokio::join!(
+    let (sight, services, budgets, policies, schedule) = tokio::join!(
         check_sight(session, namespace),
         all(session, "", "Service", namespace),
+        all(session, "policy", "PodDisruptionBudget", namespace),
         all(session, "networking.k8s.io", "NetworkPolicy", namespace),
         Schedule::check(session, &source_id, &source),
     );
     sight?;
-    let task = job::make(&source_id, &source, changes, services.as_deref(), &suffix());
-    let (mut task, schedule) = (task.map_err(|problem| Fatal::input(format!("{origin}: {problem}")))?, schedule?);
+    let schedule = schedule?;
+    let selecting = Selecting { services: services.as_deref(), budgets: budgets.as_deref().unwrap_or_default() };
+    // While its CronJob lists it, a Job that never expires would stop the schedule for good if we were killed.
+    let keep = changes.keep && !schedule.as_ref().is_some_and(|schedule| schedule.heeds_its_list);
+    let suffix = suffix(schedule.as_ref().map_or_else(Rng::new, |schedule| Rng::with_seed(schedule.turn)));
+    let task = job::make(&source_id, &source, &Changes { keep, ..changes.clone() }, selecting, &suffix);
+    let mut task = task.map_err(|problem| Fatal::input(format!("{origin}: {problem}")))?;
+    task.job["metadata"]["annotations"][RUN] = format!("{:016x}", fastrand::u64(..)).into();
     if let Some(schedule) = &schedule {
         task.job["metadata"]["labels"][job::RUN_OF] = schedule.uid().into();
     }

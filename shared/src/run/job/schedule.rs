@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use serde_json::{Value, json};
+use sha2::{Digest, Sha256};
 use tokio::time::timeout;
 
 use super::MANAGER;
@@ -22,7 +23,9 @@ pub(super) struct Schedule {
     id: ObjectId,
     uid: String,
     /// With `Forbid`, the controller skips a run while one is listed as active. With `Replace` it would delete ours.
-    heeds_its_list: bool,
+    pub heeds_its_list: bool,
+    /// The same for runs that start at once. Their Jobs are named by it, so the server creates only one.
+    pub turn: u64,
 }
 
 impl Schedule {
@@ -38,45 +41,53 @@ impl Schedule {
             _ => Some(source.clone()),
         };
         let Some(live) = live else { return Ok(None) };
-        let schedule = Self { id: id.clone(), uid: live.uid().into(), heeds_its_list: policy == "Forbid" };
-        schedule.refuse_rivals(session, "").await?;
-        Ok(Some(schedule))
+        let schedule = Self { id: id.clone(), uid: live.uid().into(), heeds_its_list: policy == "Forbid", turn: 0 };
+        let mut state = Sha256::new_with_prefix(live.text("metadata.resourceVersion"));
+        schedule.ended_runs(session, "").await?.iter().for_each(|job| state.update(job.uid()));
+        let turn = state.finalize().iter().fold(0, |turn, byte| turn << 8 | u64::from(*byte));
+        Ok(Some(Self { turn, ..schedule }))
     }
 
     pub fn uid(&self) -> &str {
         &self.uid
     }
 
-    async fn refuse_rivals(&self, session: &Session, own: &str) -> Result<(), Fatal> {
+    /// Its Jobs other than our `own`. It is an error if one has not ended.
+    async fn ended_runs(&self, session: &Session, own: &str) -> Result<Vec<Value>, Fatal> {
         let jobs = built_in("Job");
-        let all = session.api.list(&jobs, &Request::list(&jobs, &self.id.namespace)).await?;
+        let mut all = session.api.list(&jobs, &Request::list(&jobs, &self.id.namespace)).await?;
         let is_its_run = |job: &Value| {
             job.label(RUN_OF) == Some(&self.uid) || job.owners().iter().any(|owner| owner.text("uid") == self.uid)
         };
-        let Some(rival) = all.iter().find(|job| is_its_run(job) && !has_ended(job) && job.uid() != own) else {
-            return Ok(());
-        };
-        let rival = jobs.id(&self.id.namespace, rival.name());
-        Err(Fatal::failed(format!(
+        all.retain(|job| is_its_run(job) && job.uid() != own);
+        match all.iter().find(|job| !has_ended(job)) {
+            Some(rival) => Err(self.refusal(&jobs.id(&self.id.namespace, rival.name()))),
+            None => Ok(all),
+        }
+    }
+
+    pub fn refusal(&self, rival: &ObjectId) -> Fatal {
+        Fatal::failed(format!(
             "{} allows one run at a time, and {} has not ended\nnext: kubectl wait-ready {}",
             self.id,
             rival.short(),
             rival.as_arguments()
-        )))
+        ))
     }
 
-    /// Lists our Job as active, and then looks again. Of two that start at once, at least one sees the other.
+    /// Lists our Job as active, and then looks whether the schedule has started one meanwhile.
     pub async fn enter(&self, session: &Session, job: &Value) -> Result<(), Fatal> {
         if let Err(error) = self.list_as_active(session, job, true).await {
             session
                 .events
                 .warn(format!("{} may start a run beside this one, as it cannot be told of it: {error}", self.id));
         }
-        self.refuse_rivals(session, job.uid()).await
+        self.ended_runs(session, job.uid()).await.map(drop)
     }
 
-    pub async fn leave(&self, session: &Session, job: &Value) {
-        drop(timeout(LEAVING, self.list_as_active(session, job, false)).await);
+    /// Returns whether the CronJob is known to list the Job no longer.
+    pub async fn leave(&self, session: &Session, job: &Value) -> bool {
+        matches!(timeout(LEAVING, self.list_as_active(session, job, false)).await, Ok(Ok(())))
     }
 
     async fn list_as_active(&self, session: &Session, job: &Value, is_active: bool) -> Result<(), ApiError> {

@@ -29,6 +29,7 @@ type Sight = (Option<Rc<Value>>, Vec<Rc<Value>>);
 
 pub(super) struct Watch<'a> {
     session: &'a Session,
+    prepared: &'a Prepared,
     id: &'a ObjectId,
     store: Store,
     referee: RefCell<Referee>,
@@ -42,10 +43,11 @@ fn not_started() -> Why {
 }
 
 impl<'a> Watch<'a> {
-    pub fn new(session: &'a Session, Prepared { id, task, .. }: &'a Prepared) -> Self {
+    pub fn new(session: &'a Session, prepared @ Prepared { id, task, .. }: &'a Prepared) -> Self {
         let referee = RefCell::new(Referee::new(&task.container));
         Self {
             session,
+            prepared,
             id,
             store: Store::new(session.api.clone()),
             referee,
@@ -59,7 +61,10 @@ impl<'a> Watch<'a> {
         let pods = view
             .all(&built_in("Pod"), &self.id.namespace)
             .map(|pods| pods.related(&ownership::link("Job", &self.id.name)));
-        Ok((view.object(&built_in("Job"), self.id)?, pods?))
+        match view.object(&built_in("Job"), self.id)? {
+            Some(job) if !self.prepared.is_own(&job) => Ok((None, Vec::new())),
+            job => Ok((job, pods?)),
+        }
     }
 
     /// Fails for a Pod that will not start without a change.
