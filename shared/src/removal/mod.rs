@@ -19,6 +19,7 @@ use self::lineage::Lineages;
 pub use self::survey::{Inspected, Survey};
 use crate::cluster::store::{Blocked, Store, View};
 use crate::cluster::{Api, Request, patience};
+use crate::helm::Records;
 use crate::inventory::set::Set;
 use crate::model::api_error::ApiError;
 use crate::model::error::Why;
@@ -27,7 +28,7 @@ use crate::model::item::Item;
 use crate::model::json::Json;
 use crate::model::loss::Loss;
 use crate::model::object::ObjectId;
-use crate::rules::deletion::{Facts, Intent, Objection, Permit, Scope, may_delete};
+use crate::rules::deletion::{Facts, Intent, Objection, Permit, Scope, may_delete, possible_adopter};
 use crate::session::{Mode, Session};
 
 pub type Judgement = Result<Permit, Objection>;
@@ -133,6 +134,10 @@ impl<'a> Inspector<'a> {
     }
 
     async fn facts(&self, intent: Intent, object: &Item, mut facts: Facts) -> Result<Facts, Why> {
+        if let Some(release) = possible_adopter(object) {
+            let records = Box::pin(Records::read(&self.session.api, &release)).await;
+            facts.has_adopter = records.ok().is_none_or(|records| records.exists());
+        }
         if object.id.is_namespace_or_crd() {
             facts.contents = Box::pin(self.contents(intent, object)).await?;
             if intent == Intent::Member {

@@ -26,14 +26,16 @@ fn one_prune_follows_the_last_stage_and_spares_kept_stages() {
 #[test]
 fn a_member_that_a_release_adopts_leaves_the_set() {
     let ns = cluster().namespace();
-    let adoptable = config_map("db")
-        .label("app.kubernetes.io/managed-by", "Helm")
-        .annotation("meta.helm.sh/release-name", "db")
-        .annotation("meta.helm.sh/release-namespace", ns.name());
-    prune(&ns, "", [config_map("a"), adoptable]).assert_success();
+    let adoptable = |name: &str| {
+        config_map(name)
+            .label("app.kubernetes.io/managed-by", "Helm")
+            .annotation("meta.helm.sh/release-name", name)
+            .annotation("meta.helm.sh/release-namespace", ns.name())
+    };
+    prune(&ns, "", [config_map("a"), adoptable("db"), adoptable("absent")]).assert_success();
     chart(&ns, "db", config_map("db"));
     ns.helm("install db ./db");
 
-    prune(&ns, "", config_map("a")).assert_success();
+    prune(&ns, "--yes", config_map("a")).assert_success().assert_result("configmap/absent", "pruned");
     assert!(ns.exists("configmap/db"));
 }

@@ -41,6 +41,16 @@ pub struct Facts {
     pub hidden: Option<String>,
     /// The manifest that is to replace it names a controller itself.
     pub successor_has_controller: bool,
+    /// Its [possible adopter](possible_adopter) is installed, or may be.
+    pub has_adopter: bool,
+}
+
+/// The release whose marks a member bears although Helm has never written to it. Helm 3 adopts such an object without a
+/// trace if it has nothing to change.
+pub fn possible_adopter(Item { body, release, .. }: &Item) -> Option<ObjectId> {
+    let is_untouched_member = release.is_none() && body.label(PART_OF).is_some() && !fields::helm::has_fields(body);
+    let (namespace, name) = fields::helm::release_of(body).filter(|_| is_untouched_member)?;
+    Some(ObjectId::of_release(namespace, name))
 }
 
 impl Scope {

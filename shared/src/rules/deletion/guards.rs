@@ -122,6 +122,9 @@ impl Case<'_> {
     fn adopted_by_helm(&self) -> Option<String> {
         let live = &self.object.body;
         let release = live.annotation(RELEASE_NAME)?;
+        if self.facts.has_adopter {
+            return Some(format!("it is marked as part of the Helm release {release}, which may have adopted it"));
+        }
         let mut helms =
             live.items("metadata.managedFields").iter().filter(|entry| entry.text("manager") == helm::MANAGER);
         let joined =

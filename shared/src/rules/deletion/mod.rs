@@ -7,7 +7,7 @@ mod tests;
 
 use std::rc::Rc;
 
-pub use self::facts::{Facts, Scope};
+pub use self::facts::{Facts, Scope, possible_adopter};
 use self::guards::Guard;
 use crate::model::catalog::Resource;
 use crate::model::error::Why;
