@@ -15,7 +15,3 @@ pub mod run;
 pub mod session;
 pub mod source;
 pub mod write;
-
-/// Much of a run goes to making and freeing small JSON values, and musl's allocator has one lock for all threads.
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;

@@ -8,7 +8,8 @@ use std::thread;
 use super::text::Reader;
 use crate::model::error::Fatal;
 
-const THREADS: usize = 4;
+/// musl's allocator has one lock for all threads.
+const THREADS: usize = if cfg!(target_env = "musl") { 1 } else { 4 };
 /// Files are gathered up to this size, and below the other they are not worth a thread.
 const FULL: usize = 16 << 20;
 const WORTH_SHARING: usize = 64 << 10;
