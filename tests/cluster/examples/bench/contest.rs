@@ -80,7 +80,12 @@ impl Contest<'_> {
 
     fn run(&self, standing: Option<&Trial>, tool: Tool, kubeconfig: &Path, launch: Launch) -> Result<Reading, String> {
         match standing {
-            Some(trial) => trial.run(self.workload.work, tool, kubeconfig, launch),
+            Some(trial) => {
+                if matches!(self.workload.input, Input::Real(_)) {
+                    trial.hand_to(tool)?;
+                }
+                trial.run(self.workload.work, tool, kubeconfig, launch)
+            }
             None => self.lab.prepare(self.workload, tool)?.run(self.workload.work, tool, kubeconfig, launch),
         }
     }

@@ -108,6 +108,11 @@ impl Trial<'_> {
         Ok(())
     }
 
+    /// Real manifests have fixed names, so the tools share the objects, and each leaves them a little different.
+    pub fn hand_to(&self, tool: Tool) -> Result<(), String> {
+        self.measure(Work::Apply, tool, &self.lab.base.kubeconfig(), Launch::AsAUser).map(drop)
+    }
+
     fn with_other_data(&self) -> Vec<Value> {
         self.objects.iter().map(|it| it.clone().set("data.key", "other")).collect()
     }
