@@ -201,6 +201,9 @@ fn a_missed_deadline_from_before_fails_only_a_run_that_changes_nothing() {
 fn a_pod_with_a_new_image_is_not_ready_on_its_old_container() {
     let ns = cluster().namespace();
     apply(&ns, pod("solo").image("app:1"));
+    // Before Kubernetes 1.33 only times in whole seconds show the change, and no real Pod starts so soon.
+    let created: jiff::Timestamp = ns.get("pod/solo").text("metadata.creationTimestamp").parse().unwrap();
+    eventually(|| jiff::Timestamp::now().as_second() > created.as_second());
 
     let run = ns.spawn(APPLY, TIMEOUT, pod("solo").image("app:2"));
     run.await_stderr("still runs app:1, not app:2").assert_running();
