@@ -78,8 +78,12 @@ impl KnownSecrets {
     pub fn redact(&self, message: &str) -> String {
         let masked = self.mask(message);
         // A highlighter may have put colour codes into the middle of a value.
-        let plain = Some(strip_ansi_codes(&masked)).filter(|plain| *plain != masked);
-        plain.and_then(|plain| Some(self.mask(&plain)).filter(|again| *again != plain)).unwrap_or(masked)
+        let plain = strip_ansi_codes(&masked);
+        if plain == masked {
+            return masked;
+        }
+        let again = self.mask(&plain);
+        if again == plain { masked } else { again }
     }
 
     fn mask(&self, message: &str) -> String {

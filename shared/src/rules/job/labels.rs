@@ -28,7 +28,7 @@ pub(super) fn unclaimed(metadata: &Value) -> Map<String, Value> {
 }
 
 /// The objects of a namespace that go by a Pod's labels.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy)]
 pub struct Selecting<'a> {
     /// `None` if they cannot be read.
     pub services: Option<&'a [Value]>,

@@ -79,7 +79,7 @@ async fn check_sight(session: &Session, namespace: &str) -> Result<(), Fatal> {
 /// As the server ends a generated name. We pick it, so that a creation can safely be sent again.
 fn suffix(mut random: Rng) -> String {
     const LETTERS: &[u8] = b"bcdfghjklmnpqrstvwxz2456789";
-    std::iter::repeat_with(|| char::from(LETTERS[usize::from(random.u8(..)) % LETTERS.len()])).take(5).collect()
+    std::iter::repeat_with(|| char::from(LETTERS[random.usize(..LETTERS.len())])).take(5).collect()
 }
 
 pub(super) async fn prepare(session: &Session, changes: &Changes, input: Input) -> Result<Prepared, Fatal> {

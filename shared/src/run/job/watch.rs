@@ -13,7 +13,6 @@ use crate::diagnose::{Diagnoser, Goal, Round, Subject};
 use crate::model::catalog::built_in;
 use crate::model::error::{Fatal, Why};
 use crate::model::event::{Event, Finding};
-use crate::model::object::ObjectId;
 use crate::model::ownership;
 use crate::model::reason::Reason;
 use crate::rules::job::{Ending, Referee, has_ended};
@@ -30,7 +29,6 @@ type Sight = (Option<Rc<Value>>, Vec<Rc<Value>>);
 pub(super) struct Watch<'a> {
     session: &'a Session,
     prepared: &'a Prepared,
-    id: &'a ObjectId,
     store: Store,
     referee: RefCell<Referee>,
     /// Since when no container of the Job has been running.
@@ -43,12 +41,11 @@ fn not_started() -> Why {
 }
 
 impl<'a> Watch<'a> {
-    pub fn new(session: &'a Session, prepared @ Prepared { id, task, .. }: &'a Prepared) -> Self {
-        let referee = RefCell::new(Referee::new(&task.container));
+    pub fn new(session: &'a Session, prepared: &'a Prepared) -> Self {
+        let referee = RefCell::new(Referee::new(&prepared.task.container));
         Self {
             session,
             prepared,
-            id,
             store: Store::new(session.api.clone()),
             referee,
             idle_since: Cell::default(),
@@ -59,9 +56,9 @@ impl<'a> Watch<'a> {
     /// Both are asked for at once.
     fn read(&self, view: &View<'_>) -> Result<Sight, Blocked> {
         let pods = view
-            .all(&built_in("Pod"), &self.id.namespace)
-            .map(|pods| pods.related(&ownership::link("Job", &self.id.name)));
-        match view.object(&built_in("Job"), self.id)? {
+            .all(&built_in("Pod"), &self.prepared.id.namespace)
+            .map(|pods| pods.related(&ownership::link("Job", &self.prepared.id.name)));
+        match view.object(&built_in("Job"), &self.prepared.id)? {
             Some(job) if !self.prepared.is_own(&job) => Ok((None, Vec::new())),
             job => Ok((job, pods?)),
         }
@@ -83,15 +80,15 @@ impl<'a> Watch<'a> {
             if why.reason == Reason::Running {
                 self.idle_since.set(None);
                 self.finding.take();
-                self.session.events.done_waiting(self.id);
+                self.session.events.done_waiting(&self.prepared.id);
             } else {
                 self.idle_since.update(|since| since.or(Some(Instant::now())));
-                self.session.events.waiting(self.id, why);
+                self.session.events.waiting(&self.prepared.id, why);
             }
             Ok(())
         };
         tokio::select! {
-            ending = self.store.until(look, on_wait) => ending.map_err(|why| Fatal::failed(format!("{}: {}", self.id, why.message))),
+            ending = self.store.until(look, on_wait) => ending.map_err(|why| Fatal::failed(format!("{}: {}", self.prepared.id, why.message))),
             () = self.until_hopeless() => Err(self.explain(Fatal::failed("the Job cannot run"))),
         }
     }
@@ -104,8 +101,8 @@ impl<'a> Watch<'a> {
             let Some(stalled) = stalled().filter(|stalled| *stalled >= BETWEEN_LOOKS / 2) else { continue };
             let resource = built_in("Job");
             let subject = Subject {
-                id: self.id.clone(),
-                live: self.store.peek(&resource, self.id),
+                id: self.prepared.id.clone(),
+                live: self.store.peek(&resource, &self.prepared.id),
                 resource,
                 goal: Goal::Ready,
                 why: not_started(),
@@ -131,12 +128,12 @@ impl<'a> Watch<'a> {
         let cause =
             self.finding.take().map(|finding| format!(": {} ({})", finding.why.message, finding.why.reason.word()));
         let cause = cause.or(self.idle_since.get().map(|_| format!(": {}", not_started().message)));
-        Fatal { message: format!("{}: {}{}", self.id, fatal.message, cause.unwrap_or_default()), ..fatal }
+        Fatal { message: format!("{}: {}{}", self.prepared.id, fatal.message, cause.unwrap_or_default()), ..fatal }
     }
 
     /// Only a Job that its controller has ended does.
     pub fn will_expire(&self) -> bool {
-        self.store.peek(&built_in("Job"), self.id).is_some_and(|job| has_ended(&job))
+        self.store.peek(&built_in("Job"), &self.prepared.id).is_some_and(|job| has_ended(&job))
     }
 
     pub async fn until_gone(&self) -> Result<(), Why> {
@@ -147,7 +144,7 @@ impl<'a> Watch<'a> {
             _ => Ok(()),
         };
         let on_wait = |why: Why| {
-            self.session.events.waiting(self.id, why);
+            self.session.events.waiting(&self.prepared.id, why);
             Ok(())
         };
         self.store.until(look, on_wait).await
